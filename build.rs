@@ -1,0 +1,66 @@
+//! Embeds `manifests/` and compiles the two loader hooks in `hooks/`.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=manifests");
+    println!("cargo::rerun-if-changed=hooks");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("manifests.rs"), manifest_table()?)?;
+
+    let mut hooks = blake3::Hasher::new();
+    for name in ["loader", "nvcc"] {
+        hooks.update(&fs::read(compile_hook(name, &out)?)?);
+    }
+    for script in sorted(Path::new("hooks/shell"))? {
+        hooks.update(&fs::read(script)?);
+    }
+    println!("cargo::rustc-env=GPUSTORE_HOOKS_DIGEST={}", &hooks.finalize().to_hex()[..16]);
+    Ok(())
+}
+
+fn sorted(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// Lists `manifests/<name>.toml` and then `manifests/pins/<name>/*.toml`.
+fn manifest_table() -> Result<String> {
+    let mut files: Vec<(PathBuf, PathBuf)> =
+        sorted(Path::new("manifests"))?.into_iter().map(|path| (path.with_extension(""), path)).collect();
+    for folder in sorted(Path::new("manifests/pins"))? {
+        files.extend(sorted(&folder)?.into_iter().map(|path| (folder.clone(), path)));
+    }
+    let mut table = String::from("&[\n");
+    for (package, path) in files.iter().filter(|(_, path)| path.extension().is_some_and(|ending| ending == "toml")) {
+        let name = package.file_name().ok_or("a manifest has no name")?.display();
+        writeln!(
+            table,
+            "(r#\"{name}\"#, r#\"{}\"#, include_str!(r#\"{}\"#)),",
+            path.display(),
+            path.canonicalize()?.display()
+        )?;
+    }
+    Ok(table + "]")
+}
+
+/// The hooks link against nothing, so they load on any glibc.
+fn compile_hook(name: &str, out: &Path) -> Result<PathBuf> {
+    let library = out.join(format!("{name}.so"));
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.args(["--edition=2024", "--crate-type=cdylib", "--target", &env::var("TARGET")?.replace("-musl", "-gnu")]);
+    rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=symbols", "-Clink-arg=-nostdlib"]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    if rustc.arg(format!("hooks/{name}.rs")).arg("-o").arg(&library).status()?.success() {
+        Ok(library)
+    } else {
+        Err(format!("cannot compile hooks/{name}.rs").into())
+    }
+}

@@ -1,0 +1,156 @@
+//! Changes to an environment, applied so that they can be undone exactly.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+/// Variables and their values.
+pub type Env = BTreeMap<String, String>;
+
+/// Holds what the active profile changed.
+pub const UNDO: &str = "GPUSTORE_UNDO";
+/// Variables that name a toolkit's root.
+const ROOTS: [&str; 6] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "ROCM_PATH", "ROCM_HOME", "HIP_PATH"];
+/// Lists through which another toolkit could get into a build or a program.
+const SEARCH_LISTS: [&str; 8] = [
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "LIBRARY_PATH",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "CMAKE_PREFIX_PATH",
+    "PKG_CONFIG_PATH",
+];
+
+/// This process's variables. Those that are not UTF-8 are left out, and pass to children untouched.
+pub fn current() -> Env {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// What activating a profile does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Changes {
+    /// Unset.
+    pub clear: BTreeSet<String>,
+    /// Set, unless the user has.
+    pub defaults: Env,
+    /// Put first in lists separated by colons.
+    pub paths: BTreeMap<String, Vec<String>>,
+    /// Put first in lists separated by spaces.
+    pub flags: Env,
+    /// Set, last of all.
+    pub set: Env,
+    /// Whether to take other toolkits out of the search lists.
+    pub evict_toolkits: bool,
+}
+
+/// One variable's way back.
+#[derive(Serialize, Deserialize)]
+struct Undo {
+    before: Option<String>,
+    after: Option<String>,
+}
+
+impl Changes {
+    /// `env` with these changes, and no record of them.
+    pub fn over(&self, mut env: Env) -> Env {
+        if self.evict_toolkits {
+            evict_toolkits(&mut env);
+        }
+        env.retain(|name, _| !self.clear.contains(name));
+        for (name, value) in &self.defaults {
+            env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        let paths = self.paths.iter().map(|(name, entries)| (name, entries.join(":"), ":"));
+        for (name, ours, separator) in paths.chain(self.flags.iter().map(|(name, flags)| (name, flags.clone(), " "))) {
+            let parts = [ours].into_iter().chain(env.get(name).cloned()).filter(|part| !part.is_empty());
+            env.insert(name.clone(), parts.collect::<Vec<_>>().join(separator));
+        }
+        env.extend(self.set.clone());
+        env
+    }
+
+    /// `env` with any active profile undone, and these changes applied and recorded.
+    pub fn apply(&self, env: &Env) -> Result<Env> {
+        let touched = self.paths.keys().chain(self.flags.keys()).chain(self.set.keys()).chain(&self.clear);
+        if let Some(name) =
+            touched.into_iter().find(|name| matches!(std::env::var(name), Err(std::env::VarError::NotUnicode(_))))
+        {
+            bail!("`{name}` is not UTF-8, so it could not be put back afterwards; unset it or mend it");
+        }
+        let before = undo(env);
+        let mut after = self.over(before.clone());
+        let record: BTreeMap<&str, Undo> = differences(&before, &after)
+            .map(|(name, value)| (name, Undo { before: before.get(name).cloned(), after: value.map(str::to_owned) }))
+            .collect();
+        let record = serde_json::to_string(&record)?;
+        after.insert(UNDO.into(), record);
+        Ok(after)
+    }
+}
+
+/// `env` without its active profile. What the user has changed since stays changed.
+pub fn undo(env: &Env) -> Env {
+    let mut env = env.clone();
+    let record: BTreeMap<String, Undo> =
+        env.remove(UNDO).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    for (name, Undo { before, after }) in record {
+        let restored = match (env.remove(&name), after) {
+            (now, after) if now == after => before,
+            // A list that the user has added to loses only our entries.
+            (Some(now), Some(after)) if name.ends_with("PATH") || name.starts_with("LD_") => {
+                let old: Vec<&str> = before.iter().flat_map(|list| list.split(':')).collect();
+                let ours: Vec<&str> = after.split(':').filter(|entry| !old.contains(entry)).collect();
+                Some(now.split(':').filter(|entry| !ours.contains(entry)).collect::<Vec<_>>().join(":"))
+            }
+            (Some(now), Some(after)) if name.ends_with("FLAGS") => {
+                Some(now.replacen(&after, before.as_deref().unwrap_or_default(), 1))
+            }
+            (now, _) => now,
+        };
+        env.extend(restored.map(|value| (name, value)));
+    }
+    env
+}
+
+/// The variables that differ, each with its new value or `None` if it is gone.
+pub fn differences<'a>(old: &'a Env, new: &'a Env) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    let gone = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name.as_str(), None));
+    let changed = new.iter().filter(|(name, value)| old.get(*name) != Some(value));
+    gone.chain(changed.map(|(name, value)| (name.as_str(), Some(value.as_str()))))
+}
+
+fn evict_toolkits(env: &mut Env) {
+    let named: Vec<String> = ROOTS.iter().filter_map(|name| env.get(*name).cloned()).collect();
+    for name in SEARCH_LISTS {
+        let Some(list) = env.get(name) else { continue };
+        let kept: Vec<&str> =
+            list.split(':').filter(|entry| toolkit_around(Path::new(entry), &named).is_none()).collect();
+        match kept.join(":") {
+            kept if kept == *list => None,
+            kept if kept.is_empty() => env.remove(name),
+            kept => env.insert(name.into(), kept),
+        };
+    }
+}
+
+/// The toolkit that a search-list entry belongs to, if that folder holds a toolkit and nothing else.
+///
+/// `/usr`, a conda environment or a home folder may have an nvcc too, but has other things that the user needs.
+pub fn toolkit_around<'a>(entry: &'a Path, named_roots: &[String]) -> Option<&'a Path> {
+    // `compat` holds a driver, which is the host's business.
+    if !entry.is_absolute() || entry.iter().any(|part| part == "compat") {
+        return None;
+    }
+    entry.ancestors().take(5).find(|root| {
+        let has = |names: &[&str]| names.iter().any(|name| root.join(name).exists());
+        (named_roots.iter().any(|named| Path::new(named) == *root) || has(&["nvvm", "amdgcn"]))
+            && has(&["bin/nvcc", "bin/hipcc"])
+            && !has(&["sbin", "conda-meta", "pyvenv.cfg", "bin/sh", ".profile", ".bashrc"])
+    })
+}

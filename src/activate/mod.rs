@@ -1,0 +1,163 @@
+//! Turns a profile into environment variables, and puts them over the user's.
+
+pub mod changes;
+pub mod format;
+pub mod hooks;
+pub mod shell;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::catalog::manifest::Role;
+use crate::common::error::refuse;
+use crate::common::names::Variable;
+use crate::common::{fill, report};
+use crate::host::jobs::Jobs;
+use crate::host::{driver, find_program};
+use crate::profile::View;
+use crate::profile::summary::{HostCompiler, Summary};
+use crate::spec::arch::Archs;
+use crate::spec::version::Version;
+use crate::store::{Area, Store};
+use changes::{Changes, Env};
+
+/// The active profile's folder.
+pub const PROFILE: &str = "GPUSTORE_PROFILE";
+/// Its name, for prompts.
+pub const NAME: &str = "GPUSTORE_NAME";
+/// Libraries that rank above the host's.
+pub const LIBRARIES: &str = "GPUSTORE_LIBRARY_PATH";
+/// Libraries that serve where the host has none.
+pub const FALLBACK: &str = "GPUSTORE_FALLBACK_PATH";
+/// Where a slim profile's stubs are.
+pub const SLIM_STUBS: &str = "GPUSTORE_SLIM_STUBS";
+/// With an audit library, glibc sizes static thread-local storage before it knows a program's libraries.
+const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=16384";
+
+/// What the user adds to a profile. None of it changes the profile's files or hash.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The GPUs to build for.
+    pub arch: Archs,
+    /// Further variables.
+    pub env: BTreeMap<Variable, String>,
+}
+
+/// A built profile in one view.
+pub struct Activation<'a> {
+    /// The store that holds it.
+    pub store: &'a Store,
+    /// The profile.
+    pub summary: &'a Summary,
+    /// The user's additions.
+    pub settings: &'a Settings,
+}
+
+impl Activation<'_> {
+    /// The changes that put the profile over the host.
+    pub fn on_host(&self) -> Result<Changes> {
+        let cache = self.store.area(Area::Caches).join(&self.summary.id);
+        let mut changes = self.common(View::Host, &cache);
+        if self.summary.prefix(Role::Toolkit).is_some() || self.summary.prefix(Role::Compiler).is_some() {
+            use_loader_hook(&mut changes, &hooks::folder(self.store)?);
+        }
+        if let Some(compiler) = &self.summary.host_compiler {
+            check_host_compiler(compiler)?;
+        }
+        self.warn_of_old_driver();
+        Ok(changes)
+    }
+
+    /// The changes that every view has. Tools keep their caches in `cache`.
+    pub fn common(&self, view: View, cache: &Path) -> Changes {
+        let (Self { summary, settings, .. }, shelf) = (self, view.location(self.store));
+        let variables = &summary.variables;
+        let place = |text: &str| {
+            fill(text, |name| match name {
+                "shelf" => Some(shelf.clone()),
+                "cache" => Some(cache.to_string_lossy().into_owned()),
+                _ => None,
+            })
+        };
+        let placed = |values: &BTreeMap<Variable, String>| -> Env {
+            values.iter().map(|(name, value)| (name.to_string(), place(value))).collect()
+        };
+        let mut changes = Changes {
+            clear: variables.clear.iter().map(Variable::to_string).collect(),
+            defaults: placed(&variables.defaults),
+            paths: variables
+                .paths
+                .iter()
+                .map(|(name, entries)| (name.to_string(), entries.iter().map(|it| place(it)).collect()))
+                .collect(),
+            flags: placed(&variables.flags),
+            set: placed(&variables.env),
+            evict_toolkits: summary.prefix(Role::Toolkit).is_some(),
+        };
+        // make and setuptools split these at spaces, so a store with a space in its path gets plain names.
+        for name in ["CC", "CXX"].into_iter().filter(|_| shelf.contains(char::is_whitespace)) {
+            changes.set.entry(name.into()).and_modify(|path| *path = crate::common::files::file_name(Path::new(path)));
+        }
+
+        let profile = format!("{shelf}/{}", summary.id);
+        changes.paths.entry("PATH".into()).or_default().push(format!("{profile}/bin"));
+        changes.set.extend([(PROFILE.into(), profile), (NAME.into(), summary.id.label().into())]);
+        if let Some(toolkit) = summary.prefix(Role::Toolkit) {
+            let Jobs { processes, threads } = Jobs::here();
+            changes
+                .defaults
+                .extend([("MAX_JOBS".into(), processes.to_string()), ("NVCC_THREADS".into(), threads.to_string())]);
+            changes.set.extend(summary.slim.then(|| (SLIM_STUBS.into(), format!("{shelf}/{}/lib/stubs", toolkit.id))));
+        }
+
+        let spelled = |archs: &Archs| -> Env {
+            variables.arch_env.iter().map(|(name, style)| (name.to_string(), archs.spell(*style))).collect()
+        };
+        if !settings.arch.is_empty() {
+            changes.set.extend(spelled(&settings.arch));
+        } else if !variables.default_archs.is_empty() && (view != View::Host || !driver::has_gpu()) {
+            // With a GPU to look at, build systems choose for it. A sandboxed build must not depend on that.
+            changes.defaults.extend(spelled(&variables.default_archs));
+        }
+        changes.set.extend(settings.env.iter().map(|(name, value)| (name.to_string(), value.clone())));
+        changes
+    }
+
+    fn warn_of_old_driver(&self) {
+        let (Some(needs), Some(running)) = (&self.summary.driver, driver::nvidia_version()) else { return };
+        if running.parse::<Version>().is_ok_and(|running| running < needs.floor) {
+            let (name, floor) = (self.summary.id.label(), &needs.floor);
+            report::warn(format_args!(
+                "driver {running} cannot run what {name} builds; that needs driver {floor} or later"
+            ));
+        }
+    }
+}
+
+/// Has the loader consult the hook in the folder `hooks`.
+pub fn use_loader_hook(changes: &mut Changes, hooks: &Path) {
+    changes.paths.insert("LD_AUDIT".into(), vec![hooks.join(hooks::LOADER).to_string_lossy().into_owned()]);
+    changes.paths.insert("GLIBC_TUNABLES".into(), vec![TLS_TUNABLE.into()]);
+}
+
+fn check_host_compiler(HostCompiler { program, accepted }: &HostCompiler) -> Result<()> {
+    let path = changes::undo(&changes::current()).remove("PATH").unwrap_or_default();
+    let Some(file) = find_program(program, path) else {
+        refuse!("this machine has no `{program}` on `PATH`"; "leave `+{program}-host` out, and the profile brings one");
+    };
+    let output = Command::new(&file).args(["-dumpfullversion", "-dumpversion"]).output()?;
+    let version: Version = String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .parse()
+        .with_context(|| format!("`{}` gave no version", file.display()))?;
+    if let Some(accepted) = accepted.as_ref().filter(|accepted| !accepted.contains(&version)) {
+        refuse!(
+            "`{}` is version {version}, and this toolkit needs {program} {accepted}", file.display();
+            "leave `+{program}-host` out, and the profile brings one that fits"
+        );
+    }
+    Ok(())
+}

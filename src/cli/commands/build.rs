@@ -1,0 +1,58 @@
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::activate::Activation;
+use crate::cli::context::{Context, Flags};
+use crate::cli::target::Target;
+use crate::common::names::Name;
+use crate::seal::task::Run;
+use crate::seal::{Kind, Openings, Sandbox};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Run a task of the project, unless its outputs are already in the store
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["spec", "command"])]
+    task: Option<Name>,
+    /// Build the task again, and name the outputs that differ
+    #[arg(long, requires = "task", conflicts_with = "command")]
+    check: bool,
+    /// The command and its arguments
+    #[arg(last = true, required_unless_present = "task", value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    openings: Openings,
+}
+
+pub fn run(args: &Args, flags: Flags) -> Result<u8> {
+    let context = Context::here(flags)?;
+    match &args.task {
+        Some(name) => run_task(&context, name, args),
+        None => run_sandboxed(&context, &args.target, &args.openings, &args.command, false),
+    }
+}
+
+/// Runs `command` in the current folder.
+pub fn run_sandboxed(context: &Context, target: &Target, openings: &Openings, command: &[OsString], interactive: bool) -> Result<u8> {
+    let kind = Kind::choose()?;
+    let ready = target.ready(context, kind.view())?;
+    Sandbox { kind, activation: ready.activation(), openings }.run(&std::env::current_dir()?, command, interactive)
+}
+
+fn run_task(context: &Context, name: &Name, Args { target, openings, check, .. }: &Args) -> Result<u8> {
+    let project = context.project()?;
+    let task = project.task(name)?;
+    let target = Target { profile: target.profile.clone().or(task.profile.clone()), ..target.clone() };
+    let (kind, mut settings) = (Kind::choose()?, target.settings(context)?);
+    settings.env.extend(task.env.clone());
+    let build = |folder: &Path| {
+        let ready = target.ready(context, kind.view())?;
+        let command = ["bash", "-e", "-o", "pipefail", "-c", &task.run].map(OsString::from);
+        Sandbox { kind, activation: Activation { settings: &settings, ..ready.activation() }, openings }.run(folder, &command, false)
+    };
+    let (profile, state) = (&target.id(context)?, &context.history()?.task_path(name));
+    Run { store: context.store()?, project: &project.root, name, task, profile, settings: &settings, kind, openings, state }.run(*check, build)
+}

@@ -1,0 +1,32 @@
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+
+use crate::cli::context::Flags;
+use crate::cli::output::Json;
+use crate::common::report;
+use crate::store::Store;
+use crate::upkeep::gc;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List what would go, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Keep whatever was used within this time, and drop generations older than it, as in `30d`
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    #[command(flatten)]
+    json: Json,
+}
+
+pub fn run(args: &Args, flags: Flags) -> Result<()> {
+    let cutoff = args.older_than.map(|age| SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH));
+    let collected = gc::collect(&Store::open()?, cutoff, args.dry_run)?;
+    let listed = collected.entries.iter().filter(|_| args.dry_run || flags.verbose);
+    args.json.or_lines(&collected, |_| listed.map(|path| path.display().to_string()).collect())?;
+    let verb = if args.dry_run { "Would remove" } else { "Removed" };
+    report::notice(format_args!("{verb} {} entries, {}", collected.entries.len(), DecimalBytes(collected.bytes)));
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! One module for each command, exporting its `Args` and `run`.
+
+use anyhow::Result;
+
+use super::context::Flags;
+
+/// Declares each command once: its module, its variant and its dispatch.
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $variant:ident $module:ident,)*) => {
+        $(mod $module;)*
+
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($(#[$attribute])* $variant($module::Args),)*
+        }
+
+        impl Command {
+            /// Returns the exit status.
+            pub fn run(self, flags: Flags) -> Result<u8> {
+                match self {
+                    $(Self::$variant(args) => $module::run(&args, flags).map(Status::code),)*
+                }
+            }
+        }
+    };
+}
+
+/// A command returns nothing, or the status to exit with.
+trait Status {
+    fn code(self) -> u8;
+}
+
+impl Status for () {
+    fn code(self) -> u8 {
+        0
+    }
+}
+
+impl Status for u8 {
+    fn code(self) -> u8 {
+        self
+    }
+}
+
+commands! {
+    /// Start a shell in a profile; `exit` leaves it
+    Shell shell,
+    /// Run a command in a profile
+    Run run,
+    /// Print a profile's activation
+    Env env,
+    /// Make a profile and print its path
+    Install install,
+    /// Run a command or a task where nothing but the profile exists
+    Build build,
+    /// Start a project, or add a profile to one
+    Init init,
+    /// Add packages to a project's profile, or change them
+    Add add,
+    /// Remove packages from a project's profile
+    Remove remove,
+    /// Bring the lock up to date, keeping its pins
+    Lock lock,
+    /// Move pins to the newest that fit, and print what changed
+    Update update,
+    /// Go back to an earlier generation of the lock
+    Rollback rollback,
+    /// Compare two generations of the lock
+    Diff diff,
+    /// List the installed profiles
+    List list,
+    /// List the packages in the catalog
+    Search search,
+    /// Show what a spec resolves to, in every edition
+    Info info,
+    /// Say why a package is in the project or in the store
+    Why why,
+    /// Show the space that the store takes
+    Du du,
+    /// Remove what no project, generation or running program uses
+    Gc gc,
+    /// Check every file in the store
+    Verify verify,
+    /// Generate pins from a publisher's index
+    Import import,
+    /// Print a shell hook that activates a project on entering its folder
+    Hook hook,
+    /// Let the shell hook apply this project's `env`
+    Allow allow,
+    /// Print a shell's completion script
+    Completions completions,
+    /// What the shell hook runs at each prompt
+    #[command(hide = true)]
+    HookEnv hook_env,
+    /// What `gpustore shell` runs after the user's start-up files
+    #[command(hide = true)]
+    Reactivate reactivate,
+}

@@ -1,0 +1,143 @@
+//! Reading the files people edit, and writing files that a crash cannot tear.
+
+use std::fs::Permissions;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::error::{Hint, nearest, refuse};
+
+/// The largest project file, lock or manifest that is read.
+const MAX_TEXT: u64 = 16 << 20;
+
+/// The `format = 1` key of every file that gpustore stores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub struct Format;
+
+impl TryFrom<u32> for Format {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        match version {
+            1 => Ok(Self),
+            0 => Err("formats start at 1".into()),
+            _ => Err(format!("format {version} was written by a newer gpustore; upgrade to read it")),
+        }
+    }
+}
+
+impl From<Format> for u32 {
+    fn from(Format: Format) -> Self {
+        1
+    }
+}
+
+/// Turns "not found" into `None`.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reads a UTF-8 file as it was saved, or `None` if there is none.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let Some(file) = optional(fs_err::File::open(path))? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    file.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_TEXT, "`{}` is larger than the limit of 16 MiB", path.display());
+    let text = String::from_utf8(bytes).with_context(|| format!("`{}` is not UTF-8 text", path.display()));
+    text.map(Some).hint("save it as UTF-8")
+}
+
+/// Parses TOML. An error shows the line, and the nearest known key for an unknown one.
+pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
+    // TOML keeps CRLF inside multi-line strings, where it would reach hashes and scripts.
+    toml::from_str(&text.replace("\r\n", "\n")).or_else(|error| explain_toml(&error, text, path))
+}
+
+fn explain_toml<T>(error: &toml::de::Error, text: &str, path: &Path) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let path = path.display();
+    if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<< ")) {
+        refuse!("`{path}` has a merge conflict at line {}", line + 1; "keep one side of each conflict, then run `gpustore lock`");
+    }
+    if let Ok(Versioned { format }) = toml::from_str(text) {
+        Format::try_from(format).map_err(|reason| anyhow!("cannot read `{path}`: {reason}"))?;
+    }
+    let report = anyhow!("cannot read `{path}`: {error}");
+    let mut quoted = error.message().split('`').skip(1).step_by(2);
+    match quoted.next().filter(|_| error.message().starts_with("unknown")).and_then(|key| nearest(key, quoted)) {
+        Some(key) => Err(report.hint(format!("did you mean `{key}`?"))),
+        None => Err(report),
+    }
+}
+
+/// Reads a TOML file, or `None` if there is none.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read_text(path)?.map(|text| parse_toml(&text, path)).transpose()
+}
+
+/// Reads a JSON file that gpustore wrote.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_slice(&fs_err::read(path)?).with_context(|| format!("cannot read `{}`", path.display()))
+}
+
+/// Replaces a file in one step, once its new bytes are on disk. It keeps its mode, and a link to it stays a link.
+pub fn write_atomic(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let path = optional(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
+        let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        fs_err::create_dir_all(folder)?;
+        let mut file =
+            tempfile::Builder::new().prefix(".tmp-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes.as_ref())?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+/// The paths in a folder, sorted; none if it does not exist.
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = optional(fs_err::read_dir(folder))?.into_iter().flatten();
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// The last part of a path, as text.
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Removes a file or a tree, read-only folders included. Links are not followed.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    let Some(metadata) = optional(fs_err::symlink_metadata(path))? else { return Ok(()) };
+    if !metadata.is_dir() {
+        return fs_err::remove_file(path);
+    }
+    let mut folders = vec![path.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs_err::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        for entry in fs_err::read_dir(&folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    fs_err::remove_dir_all(path)
+}

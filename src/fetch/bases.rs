@@ -1,0 +1,170 @@
+//! From origins to addresses: mirrors, and the defaults that this machine's own tools use.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use url::Url;
+
+use crate::catalog::source::{Location, Origin};
+use crate::common::config::OneOrMany;
+use crate::common::dirs;
+use crate::common::error::{Hint, refuse};
+use crate::common::files::{children, read_text};
+
+const NVIDIA: &str = "https://developer.download.nvidia.com/compute";
+const AMD: &str = "https://repo.radeon.com";
+
+/// Reads a base: an http, https or file URL, or an absolute path.
+pub fn parse_base(text: &str) -> Result<Url> {
+    let text = text.trim();
+    let url =
+        Url::from_directory_path(text).or_else(|()| Url::parse(text)).context("it is not a URL or an absolute path")?;
+    ensure!(["http", "https", "file"].contains(&url.scheme()), "it must start with `https://`, `http://` or `file://`");
+    Ok(url)
+}
+
+/// `base` with the parts of `path` appended and escaped.
+pub fn join(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut parts) = url.path_segments_mut() {
+        parts.pop_if_empty().extend(path.split('/').filter(|part| !part.is_empty()));
+    }
+    url
+}
+
+/// A URL fit for a log: no password, query or conda token.
+pub fn redacted(url: &Url) -> String {
+    let mut parts: Vec<&str> = url.path().split('/').collect();
+    if let Some(at) = parts.iter().position(|part| *part == "t").filter(|at| *at < 3 && at + 2 < parts.len()) {
+        parts[at + 1] = "***";
+    }
+    format!("{}://{}{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort], parts.join("/"))
+}
+
+/// The addresses to try for each source.
+pub struct Bases {
+    /// `GPUSTORE_MIRROR`, which overrides all else.
+    only: Option<Url>,
+    configured: BTreeMap<Origin, Vec<Url>>,
+    /// What relative files count from.
+    project: PathBuf,
+}
+
+impl Bases {
+    /// Combines `[mirrors]` tables, whose bases are tried in the order given.
+    pub fn new<'a>(mirrors: impl IntoIterator<Item = (&'a String, &'a OneOrMany)>, project: &Path) -> Result<Self> {
+        let mut configured = BTreeMap::<Origin, Vec<Url>>::new();
+        for (name, bases) in mirrors {
+            let Some(origin) = Origin::named(&name.to_lowercase()) else {
+                refuse!("`[mirrors]` names the unknown origin `{name}`"; "the origins are conda, nvidia, amd and debian");
+            };
+            for base in bases.as_slice() {
+                let url = parse_base(base).with_context(|| format!("cannot use a mirror of `{name}`"))?;
+                configured.entry(origin).or_default().push(url);
+            }
+        }
+        let only = dirs::from_env("GPUSTORE_MIRROR").map(|base| parse_base(&base.to_string_lossy()));
+        Ok(Self {
+            only: only.transpose().context("cannot use `GPUSTORE_MIRROR`")?,
+            configured,
+            project: project.into(),
+        })
+    }
+
+    /// Where `location` may be had, best first.
+    pub fn urls(&self, location: &Location) -> Result<Vec<Url>> {
+        Ok(match (location, &self.only) {
+            (Location::File(path), _) => {
+                let path = std::path::absolute(self.project.join(path))?;
+                vec![Url::from_file_path(path).ok().context("the path is not absolute")?]
+            }
+            (Location::Origin(origin, path), Some(mirror)) => vec![join(mirror, &format!("{}/{path}", origin.name()))],
+            (Location::Url(url), Some(mirror)) => {
+                let mut mirrored = join(mirror, &format!("url/{}", url.host_str().unwrap_or_default()));
+                mirrored.set_path(&format!("{}{}", mirrored.path(), url.path()));
+                vec![mirrored]
+            }
+            (Location::Url(url), None) => vec![url.clone()],
+            (Location::Origin(origin, path), None) => {
+                let bases = self.configured.get(origin).cloned().map_or_else(|| defaults(*origin), Ok)?;
+                bases.iter().map(|base| join(base, path)).collect()
+            }
+        })
+    }
+
+    /// What to check when a download fails.
+    pub fn advice(&self) -> &'static str {
+        if self.only.is_some() {
+            "check that `GPUSTORE_MIRROR` is up and holds this file, or unset it"
+        } else {
+            "check the network and proxy settings, or name a mirror in `GPUSTORE_MIRROR` or `[mirrors]`"
+        }
+    }
+}
+
+fn defaults(origin: Origin) -> Result<Vec<Url>> {
+    Ok(match origin {
+        Origin::Nvidia => vec![NVIDIA.parse()?],
+        Origin::Amd => vec![AMD.parse()?],
+        Origin::Conda => vec![conda_alias()?],
+        Origin::Debian => {
+            let archives = debian_archives(Path::new("/etc/apt"))?;
+            if archives.is_empty() {
+                refuse!(
+                    "this machine's apt sources name no Debian archive";
+                    "set `debian` under `[mirrors]` in `~/.config/gpustore/config.toml`, or set `GPUSTORE_MIRROR`"
+                );
+            }
+            archives
+        }
+    })
+}
+
+fn conda_alias() -> Result<Url> {
+    #[derive(Deserialize)]
+    struct Condarc {
+        channel_alias: Option<String>,
+    }
+    if let Some(alias) = ["CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS"].into_iter().find_map(dirs::from_env) {
+        return parse_base(&alias.to_string_lossy()).context("cannot use the conda channel alias");
+    }
+    let home = std::env::home_dir().unwrap_or_default();
+    let own = [".mambarc", ".condarc", ".conda/.condarc", ".config/conda/.condarc"].map(|name| home.join(name));
+    for path in dirs::from_env("CONDARC").into_iter().chain(own).chain(["/etc/conda/.condarc".into()]) {
+        let condarc: Option<Condarc> = serde_yaml_ng::from_str(&read_text(&path)?.unwrap_or_default())
+            .with_context(|| format!("cannot read `{}`", path.display()))
+            .hint("mend it, or set `conda` under `[mirrors]`")?;
+        if let Some(alias) = condarc.and_then(|condarc| condarc.channel_alias) {
+            return parse_base(&alias).with_context(|| format!("cannot use `channel_alias` in `{}`", path.display()));
+        }
+    }
+    Ok(rattler_conda_types::ChannelConfig::default_with_root_dir(home).channel_alias)
+}
+
+/// The entries of the apt sources under `apt` that look like Debian's own archive.
+pub fn debian_archives(apt: &Path) -> Result<Vec<Url>> {
+    let mut entries: Vec<String> = Vec::new();
+    for path in [apt.join("sources.list")].into_iter().chain(children(&apt.join("sources.list.d"))?) {
+        let text = read_text(&path).ok().flatten().unwrap_or_default();
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        match path.extension().and_then(|ending| ending.to_str()) {
+            Some("list") => entries.extend(lines.into_iter().map(str::to_owned)),
+            Some("sources") => {
+                entries.extend(lines.split(|line| line.trim().is_empty()).map(|stanza| stanza.join(" ")))
+            }
+            _ => {}
+        }
+    }
+    let mut archives = Vec::new();
+    for entry in entries.iter().filter(|entry| entry.split_whitespace().any(|word| word == "main")) {
+        let words = entry.split_whitespace().filter(|word| word.trim_end_matches('/').ends_with("/debian"));
+        for url in words.filter_map(|word| parse_base(word).ok()) {
+            if !archives.contains(&url) {
+                archives.push(url);
+            }
+        }
+    }
+    Ok(archives)
+}

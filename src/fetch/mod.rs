@@ -1,0 +1,150 @@
+//! Gets pinned archives from origins and mirrors.
+
+pub mod bases;
+mod download;
+mod http;
+mod remote;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::runtime::{Handle, Runtime};
+use url::Url;
+
+use crate::catalog::source::{Location, Source};
+use crate::common::error::{Hint, refuse};
+use crate::common::names::Variable;
+use crate::common::{cores, report};
+use bases::{Bases, redacted};
+pub use download::Download;
+use http::{Client, Cursor};
+use remote::Remote;
+
+/// Told of each chunk's size as it arrives; an error stops the download.
+pub type Observer<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
+
+/// Fetches archives. It starts no thread until the network is needed.
+pub struct Fetcher {
+    bases: Bases,
+    offline: bool,
+    tokens: BTreeMap<String, Variable>,
+    network: Mutex<Option<(Runtime, Client)>>,
+}
+
+impl Fetcher {
+    /// When `offline`, only local files are read.
+    pub fn new(bases: Bases, tokens: BTreeMap<String, Variable>, offline: bool) -> Self {
+        Self { bases, offline, tokens, network: Mutex::new(None) }
+    }
+
+    fn network(&self) -> Result<(Handle, Client)> {
+        if self.offline {
+            refuse!("it is not in the store, and `--offline` forbids the network"; "run once without `--offline`");
+        }
+        let mut network = self.network.lock().unwrap_or_else(PoisonError::into_inner);
+        let (runtime, client) = match &mut *network {
+            Some(started) => started,
+            none => {
+                let runtime =
+                    tokio::runtime::Builder::new_multi_thread().worker_threads(cores().min(4)).enable_all().build()?;
+                none.insert((runtime, Client::new(self.tokens.clone())?))
+            }
+        };
+        Ok((runtime.handle().clone(), client.clone()))
+    }
+
+    /// Tries each address of `location` until `attempt` succeeds at one.
+    fn first_that_works<T>(&self, location: &Location, mut attempt: impl FnMut(&Url) -> Result<T>) -> Result<T> {
+        let mut last = None;
+        for url in self.bases.urls(location)? {
+            if let Some(error) = last.take() {
+                report::notice(format_args!("{}; trying the next mirror", crate::common::error::one_line(&error)));
+            }
+            match attempt(&url) {
+                Ok(value) => return Ok(value),
+                Err(error) => last = Some(error.context(format!("cannot fetch {}", redacted(&url)))),
+            }
+        }
+        let error = last.unwrap_or_else(|| anyhow!("`[mirrors]` has an empty list for `{location}`"));
+        Err(if self.offline { error } else { error.hint(self.bases.advice()) })
+    }
+
+    /// Checks quickly that `source` can be had, by asking for its first byte.
+    pub fn probe(&self, source: &Source) -> Result<()> {
+        self.first_that_works(&source.from, |url| {
+            if url.scheme() == "file" {
+                std::fs::metadata(file_path(url)?)?;
+            } else {
+                let (runtime, client) = self.network()?;
+                runtime.block_on(Cursor::new(client, url.clone(), 0..1).next(1))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads a file that has no pinned digest, such as an index of packages.
+    pub fn read_index(&self, location: &Location) -> Result<Vec<u8>> {
+        self.first_that_works(location, |url| {
+            if url.scheme() == "file" {
+                return Ok(fs_err::read(file_path(url)?)?);
+            }
+            let (runtime, client) = self.network()?;
+            let whole = std::ops::Range { start: 0, end: u64::MAX };
+            let (mut remote, mut bytes) = (Remote::new(runtime, client, url.clone(), vec![whole]), Vec::new());
+            while let Some(chunk) = remote.next()? {
+                bytes.extend_from_slice(&chunk);
+                anyhow::ensure!(bytes.len() <= 1 << 30, "it is larger than the limit of 1 GiB");
+            }
+            Ok(bytes)
+        })
+    }
+
+    /// Streams `source` into `consume`, and returns its result only if every byte had its pinned digest.
+    ///
+    /// `consume` sees unverified bytes, and starts over for each mirror. A slow download is copied to
+    /// `partial`, from which a later call resumes.
+    pub fn fetch<T>(
+        &self,
+        source: &Source,
+        partial: &Path,
+        observer: Observer,
+        mut consume: impl FnMut(&mut Download) -> Result<T>,
+    ) -> Result<T> {
+        self.first_that_works(&source.from, |url| {
+            loop {
+                let mut download = if url.scheme() == "file" {
+                    Download::from_file(source, file_path(url)?, observer)?
+                } else {
+                    let (runtime, client) = self.network()?;
+                    let connect = |ranges| Remote::new(runtime, client, url.clone(), ranges);
+                    Download::from_network(source, partial.into(), connect, observer)?
+                };
+                let consumed = consume(&mut download);
+                if consumed.as_ref().is_err_and(is_out_of_space) {
+                    return Ok(consumed);
+                }
+                // The verdict comes first: a damaged download also makes decoders fail, less clearly.
+                let resumed = download.resumed;
+                match download.finish() {
+                    Ok(()) => return Ok(consumed),
+                    // The copy was discarded, and may have been the damaged part.
+                    Err(_) if resumed && !partial.exists() => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        })?
+    }
+}
+
+fn file_path(url: &Url) -> Result<std::path::PathBuf> {
+    url.to_file_path().ok().context("a file URL cannot name a host; write `file:///path`")
+}
+
+/// Whether an error comes from a full disk or an exhausted quota.
+pub fn is_out_of_space(error: &anyhow::Error) -> bool {
+    use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+    let kinds = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>()).map(std::io::Error::kind);
+    kinds.into_iter().any(|kind| matches!(kind, StorageFull | QuotaExceeded))
+}

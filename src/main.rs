@@ -1,0 +1,5 @@
+//! The `gpustore` command.
+
+fn main() -> std::process::ExitCode {
+    gpustore::cli::main()
+}

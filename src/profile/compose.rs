@@ -1,0 +1,162 @@
+//! Sorts a plan's packages into prefixes, and names them and the profile by their hashes.
+
+use super::prefix::Recipe;
+use super::summary::{HostCompiler, Member, PrefixSummary, Summary, Variables};
+use crate::catalog::manifest::{Overlay, Role};
+use crate::common::files::Format;
+use crate::common::fill;
+use crate::common::names::Id;
+use crate::resolve::plan::{Package, Plan};
+
+/// One prefix, and the packages in it.
+pub struct Prefix<'a> {
+    /// Its name in the store.
+    pub id: Id,
+    /// The role it plays.
+    pub role: Role,
+    /// Its packages, the main one first.
+    pub packages: Vec<&'a Package>,
+    /// How to build it.
+    pub recipe: Recipe,
+}
+
+impl<'a> Prefix<'a> {
+    /// `compiler` is the name of the compiler's prefix, which is a sibling of this one in every view.
+    fn new(role: Role, packages: Vec<&'a Package>, compiler: &str) -> Option<Self> {
+        let mut recipe = Recipe::default();
+        for package in &packages {
+            let others = packages.iter().filter(|other| other.name != package.name);
+            let replaced: Vec<String> = others.flat_map(|other| other.setup.replaces.clone()).collect();
+            recipe.objects.extend(package.objects.iter().map(|object| (object.id(), replaced.clone())));
+            let filled = |text| fill(text, |name| (name == "compiler-folder").then(|| compiler.to_owned()));
+            recipe.files.extend(package.setup.files.iter().map(|(path, text)| (path.clone(), filled(text))));
+            recipe.links.overlay(&package.setup.links);
+            recipe.patches.overlay(&package.setup.patches);
+        }
+        let main = packages.first()?;
+        let label = format!("{}-{}", main.name, main.version);
+        let id = Id::of(&serde_json::json!({ "format": Format, "label": label, "recipe": recipe }), &label);
+        Some(Self { id, role, packages, recipe })
+    }
+}
+
+/// A plan, arranged for building.
+pub struct Profile<'a> {
+    /// The plan.
+    pub plan: &'a Plan,
+    /// Its prefixes, each after those it refers to.
+    pub prefixes: Vec<Prefix<'a>>,
+    /// What activation needs.
+    pub summary: Summary,
+}
+
+impl<'a> Profile<'a> {
+    /// Arranges `plan`. This reads nothing from disk.
+    pub fn new(plan: &'a Plan) -> Self {
+        let of = |roles: &[Role]| roles.iter().flat_map(|role| plan.in_role(*role)).collect::<Vec<_>>();
+        // The sysroot serves the compiler and the base, and makes no prefix without one of them.
+        let with_sysroot = |role| match plan.in_role(role).next() {
+            Some(main) if main.setup.host_program.is_none() => of(&[role, Role::Sysroot]),
+            _ => Vec::new(),
+        };
+        let compiler = Prefix::new(Role::Compiler, with_sysroot(Role::Compiler), "none");
+        let folder = compiler.as_ref().map_or("none".into(), |compiler| compiler.id.to_string());
+        let toolkit = Prefix::new(Role::Toolkit, of(&[Role::Toolkit, Role::Library]), &folder);
+        let tools = plan.in_role(Role::Tool).map(|tool| Prefix::new(Role::Tool, vec![tool], &folder));
+        let base = Prefix::new(Role::Base, with_sysroot(Role::Base), &folder);
+        let prefixes: Vec<Prefix> = [compiler, toolkit].into_iter().chain(tools).chain([base]).flatten().collect();
+        Self { summary: summarise(plan, &prefixes), plan, prefixes }
+    }
+}
+
+fn summarise(plan: &Plan, prefixes: &[Prefix]) -> Summary {
+    let member = |it: &Package| Member {
+        name: it.name.clone(),
+        version: it.version.clone(),
+        edition: it.edition.clone(),
+        role: it.role,
+    };
+    let prefix = |it: &Prefix| PrefixSummary {
+        id: it.id.clone(),
+        role: it.role,
+        objects: it.recipe.objects.keys().cloned().collect(),
+        sealed_at: it.packages.iter().flat_map(|package| package.setup.sealed_at.clone()).collect(),
+    };
+    let host_compiler =
+        plan.in_role(Role::Compiler).find_map(|it| it.setup.host_program.clone()).map(|program| HostCompiler {
+            accepted: plan.in_role(Role::Toolkit).find_map(|toolkit| toolkit.fits.accepts.get(&program).cloned()),
+            program,
+        });
+    let packages: Vec<Member> = plan.packages.iter().map(member).collect();
+    let variables = variables(plan, prefixes);
+    let driver = plan.in_role(Role::Toolkit).find_map(|toolkit| toolkit.fits.driver.clone());
+    let slim = plan.packages.iter().any(|package| package.slim);
+    let commands: Vec<_> = plan.packages.iter().map(|package| &package.setup.commands).collect();
+    let prefixes: Vec<PrefixSummary> = prefixes.iter().map(prefix).collect();
+    let inputs = serde_json::json!({
+        "format": Format, "platform": plan.platform, "packages": packages, "prefixes": prefixes, "commands": commands,
+        "variables": variables, "slim": slim, "driver": driver, "host-compiler": host_compiler,
+    });
+    Summary {
+        format: Format,
+        id: Id::of(&inputs, &label(plan)),
+        packages,
+        prefixes,
+        variables,
+        slim,
+        driver,
+        host_compiler,
+    }
+}
+
+/// `cuda-11.8+cudnn-8.9`: the GPU packages, or the others if there are none.
+fn label(plan: &Plan) -> String {
+    let names = |roles: &[Role]| {
+        let packages = roles.iter().flat_map(|role| plan.in_role(*role));
+        packages.map(|package| format!("{}-{}", package.name, package.version.fields(2))).collect::<Vec<_>>().join("+")
+    };
+    let groups = [names(&[Role::Toolkit, Role::Library]), names(&[Role::Compiler, Role::Tool]), names(&[Role::Base])];
+    groups.into_iter().find(|label| !label.is_empty()).unwrap_or_else(|| "profile".into())
+}
+
+fn variables(plan: &Plan, prefixes: &[Prefix]) -> Variables {
+    let mut variables = Variables::default();
+    for package in &plan.packages {
+        let own = prefixes.iter().find(|prefix| prefix.packages.iter().any(|other| other.name == package.name));
+        let in_role = |role| prefixes.iter().find(|prefix| prefix.role == role);
+        let place = |text: &String| {
+            fill(text, |name| {
+                let prefix = match name {
+                    "prefix" => own,
+                    "toolkit" => in_role(Role::Toolkit),
+                    "compiler" => in_role(Role::Compiler),
+                    _ => None,
+                };
+                prefix.map(|prefix| format!("{{{{shelf}}}}/{}", prefix.id))
+            })
+        };
+        // A value that names a prefix which this profile lacks is left out.
+        let placed = |text| {
+            Some(place(text))
+                .filter(|it| !["{{prefix}}", "{{toolkit}}", "{{compiler}}"].iter().any(|name| it.contains(name)))
+        };
+        let setup = &package.setup;
+        let maps = [
+            (&mut variables.env, &setup.env),
+            (&mut variables.defaults, &setup.defaults),
+            (&mut variables.flags, &setup.flags),
+        ];
+        for (all, own) in maps {
+            all.extend(own.iter().filter_map(|(name, value)| Some((name.clone(), placed(value)?))));
+        }
+        for (name, entries) in &setup.paths {
+            variables.paths.entry(name.clone()).or_default().extend(entries.iter().filter_map(placed));
+        }
+        variables.clear.overlay(&setup.clear);
+        variables.arch_env.overlay(&setup.arch_env);
+        if let Some(archs) = &setup.default_archs {
+            variables.default_archs = archs.clone();
+        }
+    }
+    variables
+}

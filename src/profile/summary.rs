@@ -1,0 +1,96 @@
+//! `profile.json`: the little that activating or collecting a profile needs to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::manifest::{DriverNeeds, Role};
+use crate::common::files::Format;
+use crate::common::names::{Id, Name, RelPath, Variable};
+use crate::spec::arch::{Archs, Style};
+use crate::spec::version::{Range, Version};
+
+/// A profile, less its recipes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Summary {
+    /// The format's version.
+    pub format: Format,
+    /// The profile's name in the store.
+    pub id: Id,
+    /// Its packages.
+    pub packages: Vec<Member>,
+    /// Its prefixes.
+    pub prefixes: Vec<PrefixSummary>,
+    /// Its variables. `{{shelf}}` stands for the folder that holds its prefixes.
+    pub variables: Variables,
+    /// Whether its large run-time libraries were left out.
+    pub slim: bool,
+    /// The drivers that run its programs.
+    pub driver: Option<DriverNeeds>,
+    /// The host's own compiler, where that stands in for ours.
+    pub host_compiler: Option<HostCompiler>,
+}
+
+impl Summary {
+    /// The prefix that has `role`; for tools, the first.
+    pub fn prefix(&self, role: Role) -> Option<&PrefixSummary> {
+        self.prefixes.iter().find(|prefix| prefix.role == role)
+    }
+}
+
+/// A package in a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    /// Its name.
+    pub name: Name,
+    /// Its version.
+    pub version: Version,
+    /// Who packaged it.
+    pub edition: Name,
+    /// Where it goes.
+    pub role: Role,
+}
+
+/// One prefix of a profile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct PrefixSummary {
+    /// Its name in the store.
+    pub id: Id,
+    /// The role of its main package.
+    pub role: Role,
+    /// What it is made of.
+    pub objects: Vec<Id>,
+    /// Paths that lead to it in a sealed build.
+    pub sealed_at: BTreeSet<RelPath>,
+}
+
+/// What a profile does to the environment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Variables {
+    /// Set.
+    pub env: BTreeMap<Variable, String>,
+    /// Put first in lists.
+    pub paths: BTreeMap<Variable, Vec<String>>,
+    /// Set unless the user has.
+    pub defaults: BTreeMap<Variable, String>,
+    /// Put first in variables that hold flags.
+    pub flags: BTreeMap<Variable, String>,
+    /// Unset.
+    pub clear: BTreeSet<Variable>,
+    /// Given the architecture list.
+    pub arch_env: BTreeMap<Variable, Style>,
+    /// The list when there is no other.
+    pub default_archs: Archs,
+}
+
+/// A compiler that the host supplies.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostCompiler {
+    /// Its command.
+    pub program: Name,
+    /// The versions of it that the toolkit accepts.
+    pub accepted: Option<Range>,
+}

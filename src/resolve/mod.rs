@@ -1,0 +1,175 @@
+//! From a request to a plan. Resolving is offline, and depends on the request and the catalog alone.
+
+pub mod package;
+pub mod plan;
+mod search;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow};
+
+use crate::catalog::Catalog;
+use crate::common::commas;
+use crate::common::error::{Hint, refuse};
+use crate::common::names::Name;
+use crate::host::Platform;
+use crate::spec::{Request, Spec, Term};
+use plan::{Package, Plan};
+use search::{Candidate, Choice, Contents, Search};
+
+/// Resolves requests against one catalog.
+#[derive(Clone)]
+pub struct Resolver<'a> {
+    /// The known packages.
+    pub catalog: &'a Catalog,
+    /// The platform to resolve for.
+    pub platform: Platform,
+    /// Packages to keep exactly as they are wherever they still fit, even if the catalog has dropped them.
+    pub locked: &'a [Package],
+    /// Packages and editions not to use.
+    pub passed_over: BTreeSet<(Name, Name)>,
+}
+
+impl<'a> Resolver<'a> {
+    /// A resolver with nothing locked or passed over.
+    pub fn new(catalog: &'a Catalog, platform: Platform) -> Self {
+        Self { catalog, platform, locked: &[], passed_over: BTreeSet::new() }
+    }
+
+    /// Picks the newest releases that fit the request and each other.
+    pub fn resolve(&self, request: &Request) -> Result<Plan> {
+        let request = &Request { spec: self.normalise(&request.spec)?, ..request.clone() };
+        let mut kept: Vec<&Package> = self.locked.iter().collect();
+        loop {
+            let usable = kept.clone();
+            let chosen = match Search::new(self, request, &usable).run()? {
+                Ok(chosen) => chosen,
+                Err(conflict) => return Err(self.explain(conflict, request)),
+            };
+            let mut packages = Vec::new();
+            for candidate in &chosen {
+                match self.package(candidate, &chosen, request)? {
+                    Some(package) => packages.push(package),
+                    None => kept.retain(|package| package.name != *candidate.name),
+                }
+            }
+            if packages.len() == chosen.len() {
+                packages.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
+                return Ok(Plan { platform: self.platform, packages });
+            }
+        }
+    }
+
+    /// What `request` resolves to as one edition of `package` after another is passed over, best first.
+    pub fn alternatives(&self, request: &Request, package: &Package) -> Vec<(Self, Plan, Package)> {
+        let editions: BTreeSet<&Name> =
+            self.catalog.find(&package.name).iter().flat_map(|entry| &entry.releases).map(|it| &it.edition).collect();
+        let next = |(resolver, _, last): &(Self, Plan, Package)| {
+            let mut resolver = resolver.clone();
+            resolver.passed_over.insert((last.name.clone(), last.edition.clone()));
+            let is_open = |edition: &&Name| !resolver.passed_over.contains(&(last.name.clone(), (*edition).clone()));
+            let plan = editions.iter().any(is_open).then(|| resolver.resolve(request).ok())??;
+            let package = plan.package(&last.name)?.clone();
+            Some((resolver, plan, package))
+        };
+        let start = (self.clone(), Plan { platform: self.platform, packages: Vec::new() }, package.clone());
+        std::iter::successors(next(&start), next).collect()
+    }
+
+    /// Splits names like `cudnn8`, drops terms that another package stands in for, and checks that each term exists.
+    pub fn normalise(&self, spec: &Spec) -> Result<Spec> {
+        let (mut terms, mut stand_ins) = (Vec::new(), Vec::new());
+        for term in spec.terms() {
+            let term = self.unglue(term);
+            match self.catalog.find(&term.name).and_then(|entry| entry.part_of.clone()) {
+                Some(whole) if term.version.is_none() && term.edition.is_none() => stand_ins.push(Term::bare(whole)),
+                _ => terms.push(term),
+            }
+        }
+        stand_ins.retain(|whole| !terms.iter().any(|term| term.name == whole.name));
+        terms.extend(stand_ins);
+        terms.iter().try_for_each(|term| self.check_exists(term))?;
+        Spec::new(terms)
+    }
+
+    /// Reads `cudnn8` as `cudnn-8`, unless there is a package of that name.
+    pub fn unglue(&self, term: &Term) -> Term {
+        let known =
+            |name: &Name| self.catalog.names().any(|it| it == name) || self.locked.iter().any(|it| it.name == *name);
+        term.unglued().filter(|split| !known(&term.name) && known(&split.name)).unwrap_or_else(|| term.clone())
+    }
+
+    fn check_exists(&self, term: &Term) -> Result<()> {
+        let Term { name, version, edition, .. } = term;
+        let mut releases: Vec<_> =
+            self.locked.iter().filter(|it| it.name == *name).map(|it| (&it.version, &it.edition)).collect();
+        if releases.is_empty() || self.catalog.find(name).is_some() {
+            releases.extend(self.catalog.get(name)?.releases_for(self.platform).map(|it| (&it.version, &it.edition)));
+        }
+        if releases.is_empty() {
+            refuse!("`{name}` has no release for {}", self.platform; "`gpustore import` and `gpustore adopt` add releases");
+        }
+        let versions: BTreeSet<_> = releases.iter().map(|(version, _)| version.series()).collect();
+        let exact: BTreeSet<_> = releases.iter().map(|(version, _)| *version).collect();
+        releases.retain(|(known, _)| version.as_ref().is_none_or(|prefix| known.starts_with(prefix)));
+        if let (Some(version), []) = (version, &releases[..]) {
+            let siblings: Vec<_> = exact.iter().filter(|known| known.starts_with(&version.series())).collect();
+            let known = if siblings.is_empty() { commas(versions) } else { commas(siblings) };
+            refuse!("there is no {name} {version}"; "choose from {known}");
+        }
+        let editions: BTreeSet<_> = releases.iter().map(|(_, edition)| *edition).collect();
+        if let Some(edition) = edition.as_ref().filter(|edition| !editions.contains(edition)) {
+            let bare = Term { edition: None, components: BTreeSet::new(), ..term.clone() };
+            refuse!("`{bare}` has no edition `{edition}`"; "choose from {}", commas(editions));
+        }
+        Ok(())
+    }
+
+    /// The package for a chosen candidate; `None` if it is locked with other components than are now wanted.
+    fn package(&self, candidate: &Candidate, chosen: &Choice, request: &Request) -> Result<Option<Package>> {
+        let term = request.spec.terms().iter().find(|term| term.name == *candidate.name);
+        let typed = term.map(|term| term.components.clone()).unwrap_or_default();
+        let mut wanted = typed.clone();
+        if typed.is_empty() {
+            wanted.insert(package::DEFAULT.parse()?);
+        }
+        wanted.extend(chosen.iter().filter_map(|other| other.fits.uses.get(candidate.name)).flatten().cloned());
+        Ok(match candidate.contents {
+            Contents::Locked(package) => {
+                (package.components == wanted && package.slim == request.slim).then(|| package.clone())
+            }
+            Contents::Catalog(entry, release) => {
+                Some(package::build(entry, release, self.platform, wanted, &typed, request.slim)?)
+            }
+        })
+    }
+
+    fn explain(&self, conflict: String, request: &Request) -> anyhow::Error {
+        match self.working_spec(request) {
+            Some(spec) => anyhow!(conflict).hint(format!("`{spec}` works")),
+            None => anyhow!(conflict).hint("`gpustore search` lists the versions of each package"),
+        }
+    }
+
+    /// A spec near the request's that resolves: one term gets another version, or else goes.
+    fn working_spec(&self, request: &Request) -> Option<Spec> {
+        let solve = |spec: Spec| {
+            let request = Request { spec, ..request.clone() };
+            let chosen = Search::new(self, &request, &[]).run().ok()?.ok()?;
+            Some(chosen.iter().map(|it| (it.name.clone(), it.version.series())).collect::<Vec<_>>())
+        };
+        let mut terms = request.spec.terms().to_vec();
+        terms.sort_by_key(|term| std::cmp::Reverse(self.catalog.find(&term.name).map(|entry| entry.role)));
+        let loosened = terms.iter().find_map(|term| {
+            let loose = Term { version: None, edition: None, ..term.clone() };
+            let (_, version) =
+                solve(request.spec.with(loose.clone()))?.into_iter().find(|(name, _)| *name == term.name)?;
+            Some(request.spec.with(Term { version: Some(version), ..loose }))
+        });
+        loosened.or_else(|| {
+            let without =
+                |gone: &Term| Spec::new(request.spec.terms().iter().filter(|term| *term != gone).cloned()).ok();
+            terms.iter().filter_map(without).find(|spec| solve(spec.clone()).is_some())
+        })
+    }
+}

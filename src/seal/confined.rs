@@ -1,0 +1,162 @@
+//! The confined view, for machines that deny namespaces: Landlock for files, seccomp for the rest.
+
+use std::io;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
+    path_beneath_rules,
+};
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+
+use super::metadata::Referee;
+use super::{Job, filter, supervise};
+use crate::activate::changes::Env;
+use crate::activate::{FALLBACK, LIBRARIES, hooks, use_loader_hook};
+use crate::common::error::refuse;
+use crate::common::files::file_name;
+use crate::host::driver::Driver;
+use crate::host::{PLACES, libc as host_libc};
+use crate::profile::View;
+use crate::store::Shelf;
+
+/// The newest Landlock whose rights are handled here. Older kernels get as many as they know.
+const NEWEST: ABI = ABI::V9;
+/// From this version on, Landlock guards Unix sockets, named and abstract.
+const GUARDS_UNIX_SOCKETS: i64 = 9;
+const SHARED_MEMORY: &str = "/dev/shm";
+
+/// The kernel's Landlock version.
+pub fn abi() -> Result<i64> {
+    const GET_VERSION: u32 = 1;
+    // SAFETY: with this flag the call reads no pointer.
+    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, GET_VERSION) };
+    Errno::result(version).context("Landlock, which needs Linux 5.13, is not available")
+}
+
+pub fn run(job: &Job) -> Result<u8> {
+    let (store, openings) = (job.sandbox.activation.store, job.sandbox.openings);
+    let mut writable: Vec<PathBuf> = job.writable().collect();
+    if let Some(folder) = writable.iter().find(|folder| store.home().starts_with(folder)) {
+        refuse!(
+            "the store is inside `{}`, where Landlock could not keep the build from changing it", folder.display();
+            "build in a subfolder, or move `GPUSTORE_HOME` out of it"
+        );
+    }
+    writable.extend(["tmp", "home"].map(|name| job.scratch.path().join(name)));
+    let hooks = hooks::folder(store)?;
+    let driver = if openings.gpu { Driver::find() } else { Driver::default() };
+    let (env, abi) = (environment(job, &hooks, &driver)?, abi()?);
+    supervise::call(CloneFlags::empty(), |caller| {
+        nix::sys::prctl::set_child_subreaper(true)?;
+        std::env::set_current_dir(job.folder)?;
+        let mut rules = Some(rules(job, &writable, &hooks, &driver)?);
+        let mut command = supervise::command(job.command, &env)?;
+        let mut restrict = move || {
+            let status = rules.take().map(RulesetCreated::restrict_self).transpose()?;
+            ensure!(
+                status.is_some_and(|status| status.ruleset != RulesetStatus::NotEnforced),
+                "Landlock is not enforced"
+            );
+            drop_capabilities()
+        };
+        // Only the command is restricted: the guard must read its memory, and be out of its reach.
+        // SAFETY: the guard has one thread.
+        unsafe { command.pre_exec(move || restrict().map_err(|_| io::Error::from_raw_os_error(libc::EPERM))) };
+        filter::install(&filter::terminal()?)?;
+        filter::install(&filter::rings()?)?;
+        if !openings.network {
+            filter::install(&filter::network(abi >= GUARDS_UNIX_SOCKETS)?)?;
+        }
+        let referee = Referee::install(writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect())?;
+        let code = supervise::watch(command, caller, Some(&referee));
+        supervise::kill_descendants().and(code)
+    })
+}
+
+fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
+    let text = |path: PathBuf| path.to_string_lossy().into_owned();
+    let scratch = job.scratch.path();
+    let (home, base) = (scratch.join("home"), job.sandbox.activation.store.path(Shelf::Host, job.base()?));
+    let mut env = job.fixed_env(&home, &scratch.join("tmp"), hooks, job.certificates().as_deref());
+    // By name, through the loader hook: `LD_PRELOAD` cannot hold a path with a space.
+    env.extend([("LD_PRELOAD".into(), hooks::NVCC.into()), ("PWD".into(), text(job.folder.into()))]);
+
+    let driver_folder = scratch.join("driver");
+    fs_err::create_dir(&driver_folder)?;
+    let programs = driver.programs.iter().map(|file| (file_name(file), file));
+    for (name, file) in driver.libraries.iter().map(|(name, file)| (name.clone(), file)).chain(programs) {
+        fs_err::os::unix::fs::symlink(file, driver_folder.join(name))?;
+    }
+
+    let mut changes = job.sandbox.activation.common(View::Confined, &home.join(".cache"));
+    use_loader_hook(&mut changes, hooks);
+    changes.paths.entry("PATH".into()).or_default().extend([base.join("bin"), driver_folder.clone()].map(text));
+    // The host's copies cannot be read, so the fallbacks move up.
+    let fallbacks = changes.paths.remove(FALLBACK).unwrap_or_default();
+    let libraries = changes.paths.entry(LIBRARIES.into()).or_default();
+    libraries
+        .extend([driver_folder, hooks.into()].map(text).into_iter().chain(fallbacks).chain([text(base.join("lib"))]));
+    changes.set.extend(job.sandbox.openings.declared());
+    Ok(changes.over(env))
+}
+
+fn rules(job: &Job, writable: &[PathBuf], hooks: &Path, driver: &Driver) -> Result<RulesetCreated> {
+    let (store, openings) = (job.sandbox.activation.store, job.sandbox.openings);
+    let mut readable: Vec<PathBuf> = job.closure().map(|id| store.path(Shelf::Host, id)).collect();
+    readable.extend([hooks.into(), job.scratch.path().join("driver")]);
+    readable.extend(host_libc::files().into_iter().chain(PLACES.confined_reads.iter().cloned()));
+    readable.extend(openings.bind.iter().map(|bind| bind.path.clone()));
+    readable.extend(driver.libraries.values().chain(&driver.programs).cloned());
+    readable.extend(PLACES.driver_folders.iter().filter(|_| openings.gpu).cloned());
+    readable.extend(PLACES.resolver_files.iter().filter(|_| openings.network).cloned().chain(job.certificates()));
+
+    let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+    // Opening `/dev/stdout` opens whatever it leads to anew.
+    let stream = |number: u8| {
+        let path = PathBuf::from(format!("/proc/self/fd/{number}"));
+        path.metadata().is_ok_and(|it| it.is_file() || it.file_type().is_char_device()).then_some(path)
+    };
+    // Python's locks need shared memory. It cannot be listed, so other programs' files there stay out of sight.
+    let shared =
+        AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::RemoveFile;
+    let nodes = AccessFs::MakeChar | AccessFs::MakeBlock;
+    let grants: [(Vec<PathBuf>, BitFlags<AccessFs>); 8] = [
+        (readable, AccessFs::from_read(NEWEST)),
+        (writable.to_vec(), AccessFs::from_all(NEWEST) & !nodes),
+        (PLACES.plain_devices.clone(), device),
+        (driver.devices.clone(), device | AccessFs::ReadDir),
+        (stream(0).into_iter().collect(), AccessFs::ReadFile.into()),
+        ([1, 2].into_iter().filter_map(stream).collect(), AccessFs::WriteFile | AccessFs::Truncate),
+        (vec![SHARED_MEMORY.into()], shared),
+        // The driver names its threads by writing to their entries.
+        (openings.gpu.then(|| "/proc".into()).into_iter().collect(), AccessFs::WriteFile | AccessFs::Truncate),
+    ];
+    let mut rules =
+        Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?.create()?;
+    for (paths, access) in grants {
+        rules = rules.add_rules(path_beneath_rules(paths, access))?;
+    }
+    Ok(rules)
+}
+
+/// Leaves a root caller only the right to write files that others own, as in a container's mounted checkout.
+fn drop_capabilities() -> Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    /// `CAP_CHOWN`, `CAP_DAC_OVERRIDE` and `CAP_FOWNER`.
+    const KEPT: u32 = 0b1011;
+    let mut header = [VERSION_3, 0];
+    // Effective, permitted and inheritable, for the low and the high 32 capabilities.
+    let mut sets = [0_u32; 6];
+    // SAFETY: both arrays have the layout that version 3 of these calls expects.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets))?;
+        sets = [sets[0] & KEPT, sets[1] & KEPT, 0, 0, 0, 0];
+        Errno::result(libc::syscall(libc::SYS_capset, &raw mut header, &raw const sets))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! The sealed view: new namespaces, and a root that holds only the profile and the project.
+
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+use nix::mount::MsFlags;
+use nix::sched::CloneFlags;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::sys::wait::waitpid;
+use nix::unistd::{Gid, Uid};
+
+use super::mounts::Root;
+use super::{HOST_NAME, Job, USER, filter, supervise};
+use crate::activate::changes::Env;
+use crate::activate::{FALLBACK, LIBRARIES, SLIM_STUBS, hooks, use_loader_hook};
+use crate::common::files::{children, file_name};
+use crate::host::PLACES;
+use crate::host::driver::Driver;
+use crate::profile::{SEALED_ROOT, View};
+use crate::store::Shelf;
+
+const PROJECT: &str = "/build";
+const HOME: &str = "/home/builder";
+const HOOKS: &str = "/gpustore/hooks";
+const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
+const DRIVER_PROGRAMS: &str = "/run/driver/bin";
+/// The folder of the base whose contents appear at `/`.
+const BASE_ROOT: &str = "root";
+/// The build's user and group id, whoever runs it.
+const ID: u32 = 1000;
+
+/// Becomes `ID` in the user namespace just made, as the caller was `owner` outside.
+fn map_identity((user, group): (Uid, Gid)) -> std::io::Result<()> {
+    fs_err::write("/proc/self/setgroups", "deny")?;
+    fs_err::write("/proc/self/uid_map", format!("{ID} {user} 1"))?;
+    fs_err::write("/proc/self/gid_map", format!("{ID} {group} 1"))
+}
+
+fn owner() -> (Uid, Gid) {
+    (Uid::effective(), Gid::effective())
+}
+
+/// Goes as far as real mounts: Ubuntu lets a namespace be made and then denies its use, and containers mask `/proc`.
+pub fn probe() -> Result<()> {
+    let owner = owner();
+    let attempt = || {
+        let mount_proc = || {
+            nix::mount::mount(
+                Some("proc"),
+                "/proc",
+                Some("proc"),
+                MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC,
+                None::<&str>,
+            )
+        };
+        let result = map_identity(owner).map_err(|_| Errno::EPERM).and_then(|()| mount_proc());
+        result.map_or_else(|errno| u8::try_from(errno as i32).unwrap_or(1), |()| 0)
+    };
+    let flags = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    let child = supervise::start(flags, attempt).context("user namespaces cannot be made")?;
+    match supervise::exit_code(waitpid(child, None)?) {
+        Some(0) => Ok(()),
+        code => bail!("user namespaces cannot be used: {}", Errno::from_raw(code.unwrap_or(1).into())),
+    }
+}
+
+pub fn run(job: &Job) -> Result<u8> {
+    let mut flags = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    flags |= CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    flags.set(CloneFlags::CLONE_NEWNET, !job.sandbox.openings.network);
+    let (owner, hooks, env) = (owner(), hooks::folder(job.sandbox.activation.store)?, environment(job));
+    let mount_point = job.scratch.path().join("root");
+    fs_err::create_dir(&mount_point)?;
+    supervise::call(flags, |caller| {
+        map_identity(owner)?;
+        // Otherwise the command could read the caller's variables in `/proc/1/environ`.
+        nix::sys::prctl::set_dumpable(false)?;
+        nix::unistd::sethostname(HOST_NAME)?;
+        if !job.sandbox.openings.network {
+            raise_loopback().context("cannot bring up the loopback interface")?;
+        }
+        let root = Root::new(&mount_point)?;
+        add_system(&root, job)?;
+        add_profile(&root, job, &hooks, &env)?;
+        add_host_paths(&root, job)?;
+        root.enter()?;
+        std::env::set_current_dir(PROJECT)?;
+        filter::install(&filter::terminal()?)?;
+        // Its capabilities go at `exec`, since its id is not 0.
+        supervise::watch(supervise::command(job.command, &env)?, caller, None)
+    })
+}
+
+fn environment(job: &Job) -> Env {
+    let certificates = job.certificates().map(|_| Path::new(CERTIFICATES));
+    let mut env = job.fixed_env(HOME.as_ref(), "/tmp".as_ref(), HOOKS.as_ref(), certificates);
+    let driver = if job.sandbox.openings.gpu { format!(":{DRIVER_PROGRAMS}") } else { String::new() };
+    env.extend([("PATH".into(), format!("/usr/bin{driver}")), ("PWD".into(), PROJECT.into())]);
+    env.insert("LD_PRELOAD".into(), format!("{HOOKS}/{}", hooks::NVCC));
+    let mut changes = job.sandbox.activation.common(View::Sealed, &Path::new(HOME).join(".cache"));
+    changes.evict_toolkits = false;
+    // With no host to outrank, the loader's default folders do. The hook only explains what slim left out.
+    if changes.set.contains_key(SLIM_STUBS) {
+        use_loader_hook(&mut changes, HOOKS.as_ref());
+    }
+    changes.set.extend(job.sandbox.openings.declared());
+    changes.over(env)
+}
+
+fn raise_loopback() -> nix::Result<()> {
+    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+    // SAFETY: an `ifreq` of zeros is valid, and outlives the call that reads it.
+    unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+        Errno::result(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)).map(drop)
+    }
+}
+
+/// `/proc`, `/dev`, `/etc`, `/tmp` and the home folder, and the driver and network settings if asked for.
+fn add_system(root: &Root, job: &Job) -> Result<()> {
+    root.fresh("/proc", "proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+    // The host's root user could write these even from a user namespace.
+    ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"]
+        .into_iter()
+        .try_for_each(|path| root.protect(path))?;
+    for device in PLACES.plain_devices.iter().filter(|device| device.exists()) {
+        root.bind(device, device)?;
+    }
+    root.fresh("/dev/pts", "devpts", MsFlags::MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")?;
+    root.fresh("/dev/shm", "tmpfs", MsFlags::MS_NODEV, "mode=1777")?;
+    root.link("/dev/ptmx", "pts/ptmx")?;
+    for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
+        root.link(format!("/dev/{name}"), format!("/proc/self/fd{target}"))?;
+    }
+    root.bind(job.scratch.path().join("tmp"), "/tmp")?;
+    root.bind(job.scratch.path().join("home"), HOME)?;
+    root.write("/etc/passwd", format!("{USER}:x:{ID}:{ID}::{HOME}:/bin/sh\n").as_bytes())?;
+    root.write("/etc/group", format!("{USER}:x:{ID}:\n").as_bytes())?;
+
+    let mut hosts = format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n").into_bytes();
+    for path in PLACES.resolver_files.iter().filter(|path| job.sandbox.openings.network && path.is_file()) {
+        let bytes = fs_err::read(path)?;
+        if path.ends_with("hosts") { hosts.extend(bytes) } else { root.write(path, &bytes)? }
+    }
+    root.write("/etc/hosts", &hosts)?;
+    job.certificates().map(|bundle| root.bind_read_only(bundle, CERTIFICATES)).transpose()?;
+
+    if job.sandbox.openings.gpu {
+        let driver = Driver::find();
+        driver.libraries.iter().try_for_each(|(name, file)| root.bind_read_only(file, format!("/lib64/{name}")))?;
+        driver
+            .programs
+            .iter()
+            .try_for_each(|file| root.bind_read_only(file, format!("{DRIVER_PROGRAMS}/{}", file_name(file))))?;
+        driver.devices.iter().try_for_each(|device| root.bind(device, device).map(drop))?;
+        PLACES
+            .driver_folders
+            .iter()
+            .filter(|folder| folder.exists())
+            .try_for_each(|folder| root.bind_tree_read_only(folder, folder))?;
+    }
+    Ok(())
+}
+
+/// The closure under `/gpustore`, and links to it from where programs expect things.
+fn add_profile(root: &Root, job: &Job, hooks: &Path, env: &Env) -> Result<()> {
+    let (store, sealed) = (job.sandbox.activation.store, Path::new(SEALED_ROOT));
+    let on_host =
+        |inside: &Path| -> Result<PathBuf> { Ok(store.shelf(Shelf::Sealed).join(inside.strip_prefix(sealed)?)) };
+    job.closure().try_for_each(|id| root.bind_read_only(store.path(Shelf::Sealed, id), sealed.join(id)))?;
+    root.bind_read_only(hooks, HOOKS)?;
+
+    let base_root = sealed.join(job.base()?).join(BASE_ROOT);
+    let base_on_host = on_host(&base_root)?;
+    for entry in walkdir::WalkDir::new(&base_on_host) {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(&base_on_host)?;
+        if !entry.file_type().is_dir() {
+            root.link(path, base_root.join(path))?;
+        }
+    }
+    for prefix in &job.sandbox.activation.summary.prefixes {
+        prefix.sealed_at.iter().try_for_each(|path| root.link(path, sealed.join(&prefix.id)))?;
+    }
+
+    // The first folder of libraries becomes one of the loader's two defaults, and the rest share the other.
+    let mut folders =
+        [LIBRARIES, FALLBACK].into_iter().filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
+    if let Some(first) = env.get(LIBRARIES).and_then(|_| folders.next()) {
+        root.link("/usr/lib64", first)?;
+    }
+    for folder in folders.filter(|folder| folder.starts_with(sealed)) {
+        let names = children(&on_host(&folder)?)?.iter().map(|path| file_name(path)).collect::<Vec<_>>();
+        names
+            .iter()
+            .filter(|name| name.contains(".so."))
+            .try_for_each(|name| root.link(format!("/lib64/{name}"), folder.join(name)))?;
+    }
+    Ok(())
+}
+
+/// The project and the user's binds. Wherever the store lies inside one, it is covered.
+fn add_host_paths(root: &Root, job: &Job) -> Result<()> {
+    let mut paths = vec![(job.folder.to_owned(), Path::new(PROJECT), true)];
+    for bind in &job.sandbox.openings.bind {
+        paths.push((fs_err::canonicalize(&bind.path)?, &bind.path, bind.writable));
+    }
+    // An outer path mounted later would hide an inner one.
+    paths.sort_by_key(|(_, inside, _)| *inside);
+    for (host, inside, writable) in paths {
+        if writable { root.bind(&host, inside).map(drop) } else { root.bind_tree_read_only(&host, inside) }?;
+        if let Ok(store) = job.sandbox.activation.store.home().strip_prefix(&host) {
+            root.fresh(inside.join(store), "tmpfs", MsFlags::MS_RDONLY, "")?;
+        }
+    }
+    Ok(())
+}

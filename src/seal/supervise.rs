@@ -1,0 +1,170 @@
+//! The two processes above a sandboxed command.
+//!
+//! The *caller* stays outside and passes signals down a pipe. The *guard* builds the sandbox, starts
+//! the command, and reaps orphans. When the command ends or the pipe closes, it kills all that is left.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::signalfd::SignalFd;
+use nix::sys::stat::{Mode, umask};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+
+use super::metadata::Referee;
+use crate::activate::changes::Env;
+use crate::common::error::{Hint, render};
+use crate::common::files::{children, file_name};
+use crate::common::report;
+
+/// The status when the sandbox itself fails, as in Docker and `env`.
+const SANDBOX_FAILED: u8 = 125;
+const FORWARDED: [Signal; 6] =
+    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
+
+/// Runs `work` in a child process with the namespaces `flags`. Its result is the child's exit status.
+pub fn start(flags: CloneFlags, mut work: impl FnMut() -> u8) -> nix::Result<Pid> {
+    // An inherited "ignore" would make the kernel discard the child's status.
+    // SAFETY: no handler is installed.
+    unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+    let mut stack = vec![0; 2 << 20];
+    // SAFETY: the child gets its own copy of memory and ends without unwinding. Any other threads here
+    // are idle pool workers, which hold no lock that it could need.
+    unsafe { nix::sched::clone(Box::new(|| work().into()), &mut stack, flags, Some(libc::SIGCHLD)) }
+}
+
+/// A wait status as a shell would report it; `None` if the process has not ended.
+pub fn exit_code(status: WaitStatus) -> Option<u8> {
+    match status {
+        WaitStatus::Exited(_, code) => u8::try_from(code).ok(),
+        WaitStatus::Signaled(_, signal, _) => Some(128 + signal as u8),
+        _ => None,
+    }
+}
+
+/// Runs `guard` in new namespaces, passing it signals until it ends. Returns its exit status.
+pub fn call(flags: CloneFlags, mut guard: impl FnMut(&PipeReader) -> Result<u8>) -> Result<u8> {
+    let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
+    let old_mask = (watched | Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let had_terminal = tcgetpgrp(io::stdin()) == Ok(getpgrp());
+    let (reader, writer) = io::pipe()?;
+    let mut writer = Some(writer);
+    let child = start(flags, || {
+        writer.take();
+        guard(&reader).unwrap_or_else(|error| {
+            report::always(render(&error));
+            error.downcast_ref::<NotStarted>().map_or(SANDBOX_FAILED, |it| it.0)
+        })
+    });
+    let (child, signals) = (child.context("cannot start the sandbox")?, SignalFd::new(&watched)?);
+    let code = loop {
+        if let Some(code) = exit_code(waitpid(child, Some(WaitPidFlag::WNOHANG))?) {
+            break code;
+        }
+        let Some(info) = signals.read_signal()? else { continue };
+        // The terminal's own signals reach the command directly, and must not come twice.
+        let from_terminal = info.ssi_code == libc::SI_KERNEL && info.ssi_signo != Signal::SIGHUP as u32;
+        if let Some(writer) = writer.as_mut().filter(|_| !from_terminal && info.ssi_signo != Signal::SIGCHLD as u32) {
+            writer.write_all(&[u8::try_from(info.ssi_signo)?])?;
+        }
+    };
+    if had_terminal {
+        // A shell inside took the terminal, and cannot name our process group to give it back.
+        let _ = tcsetpgrp(io::stdin(), getpgrp());
+    }
+    old_mask.thread_set_mask()?;
+    Ok(code)
+}
+
+/// The command could not be started; holds the status that a shell would give.
+#[derive(Debug)]
+struct NotStarted(u8);
+
+impl std::fmt::Display for NotStarted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("cannot start the command in the sandbox")
+    }
+}
+
+/// A command that inherits nothing but its standard streams.
+pub fn command(words: &[OsString], env: &Env) -> Result<Command> {
+    let open = children("/proc/self/fd".as_ref())?.into_iter().filter_map(|path| file_name(&path).parse().ok());
+    for number in open.filter(|number| *number > 2) {
+        // SAFETY: only a flag is set, which fails harmlessly on the descriptor that the listing has closed.
+        let _ = fcntl(unsafe { BorrowedFd::borrow_raw(number) }, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
+    }
+    umask(Mode::from_bits_truncate(0o022));
+    let (program, arguments) = words.split_first().context("there is no command to run")?;
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(env);
+    // SAFETY: the guard has one thread.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+    Ok(command)
+}
+
+/// Starts `command` and watches over it until it ends or the caller dies. Returns its exit status.
+pub fn watch(mut command: Command, mut caller: &PipeReader, referee: Option<&Referee>) -> Result<u8> {
+    let deaths = SignalFd::new(&Signal::SIGCHLD.into())
+        .and_then(|fd| fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map(|_| fd))?;
+    let child = command.spawn().map_err(|error| {
+        let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+        anyhow::anyhow!("`{}`: {error}", command.get_program().display())
+            .hint("only the profile's programs exist there; add tools to the spec, as in `+cmake`")
+            .context(NotStarted(code))
+    })?;
+    let child = Pid::from_raw(child.id().cast_signed());
+    loop {
+        let sources = [caller.as_fd(), deaths.as_fd()].into_iter().chain(referee.map(AsFd::as_fd));
+        let mut fds: Vec<PollFd> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        match poll(&mut fds, PollTimeout::NONE) {
+            Err(Errno::EINTR) => continue,
+            other => other?,
+        };
+        let ready: Vec<bool> = fds.iter().map(|fd| fd.any().unwrap_or(true)).collect();
+        if ready[0] {
+            let mut number = [0];
+            if caller.read(&mut number)? == 0 {
+                return Ok(SANDBOX_FAILED);
+            }
+            kill(child, Signal::try_from(i32::from(number[0]))?)?;
+        }
+        if ready[1] {
+            deaths.read_signal()?;
+            while let Some(status) = waitpid(None, Some(WaitPidFlag::WNOHANG)).ok().filter(|it| it.pid().is_some()) {
+                if let Some(code) = exit_code(status).filter(|_| status.pid() == Some(child)) {
+                    return Ok(code);
+                }
+            }
+        }
+        if let Some(referee) = referee.filter(|_| ready[2]) {
+            referee.answer();
+        }
+    }
+}
+
+/// Kills and reaps every descendant of this process, which is their subreaper. A PID namespace needs none of this.
+pub fn kill_descendants() -> Result<()> {
+    let me = std::process::id().to_string();
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
+        for process in children("/proc".as_ref())? {
+            let stat = std::fs::read_to_string(process.join("stat")).unwrap_or_default();
+            // After the name in brackets come the state and the parent.
+            let parent = stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(1));
+            if let Some(pid) = file_name(&process).parse().ok().filter(|_| parent == Some(&me)).map(Pid::from_raw) {
+                // An unreaped child's id cannot have been reused. Its own children pass to us.
+                kill(pid, Signal::SIGKILL)?;
+                waitpid(pid, None)?;
+            }
+        }
+    }
+    Ok(())
+}

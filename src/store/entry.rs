@@ -1,0 +1,146 @@
+//! Making an entry: lock, recheck, stage, record, sync, rename.
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::locks::Lock;
+use super::verify::file_problem;
+use super::{Area, Shelf, Store};
+use crate::common::files::{Format, read_json, remove_tree};
+use crate::common::names::{Id, RelPath};
+use crate::unpack::listing::{FileInfo, Listing, Node};
+use crate::unpack::tree::RECORD;
+
+/// What an entry held when it was published.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    /// The format's version.
+    pub format: Format,
+    /// Its files and links.
+    pub files: Listing,
+}
+
+/// An entry being made, in a hidden folder beside its place. Dropping it leaves no trace.
+pub struct Staged {
+    shelf: Shelf,
+    folder: PathBuf,
+    place: PathBuf,
+    _lock: Lock,
+}
+
+impl Staged {
+    /// Empties the folder to build in, and returns it.
+    pub fn fresh(&self) -> Result<&Path> {
+        remove_tree(&self.folder)?;
+        fs_err::create_dir_all(&self.folder)?;
+        Ok(&self.folder)
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // If this fails, `gc` or the next attempt removes it.
+        let _ = remove_tree(&self.folder);
+    }
+}
+
+/// A complete entry that is not yet published.
+pub struct Finished(Staged);
+
+impl Store {
+    /// Reads an entry's record.
+    pub fn record(&self, shelf: Shelf, id: &Id) -> Result<Record> {
+        read_json(&self.path(shelf, id).join(RECORD))
+    }
+
+    /// Takes the right to make an entry, or returns `None` once it exists. `damaged` entries are made again.
+    pub fn stage(&self, shelf: Shelf, id: &Id, damaged: bool) -> Result<Option<Staged>> {
+        let lock = self.lock_entry(&format!("{}-{id}", shelf.name()))?;
+        let (folder, place) = (self.shelf(shelf).join(format!(".tmp-{id}")), self.path(shelf, id));
+        Ok((damaged || !self.has(shelf, id)).then_some(()).map(|()| Staged { shelf, folder, place, _lock: lock }))
+    }
+
+    /// Records what was built and makes it read-only.
+    pub fn finish(&self, staged: Staged, files: Listing) -> Result<Finished> {
+        if staged.shelf == Shelf::Objects {
+            let pool = self.make_area(Area::Files)?;
+            for (path, node) in &files {
+                if let Node::File(info) = node {
+                    store_once(&pool, &staged.folder, path, info)?;
+                }
+            }
+        }
+        let record = Record { format: Format, files };
+        let record_path = staged.folder.join(RECORD);
+        fs_err::write(&record_path, serde_json::to_vec(&record)?)?;
+        fs_err::set_permissions(&record_path, Permissions::from_mode(0o444))?;
+        let folders: BTreeSet<&str> = record.files.keys().flat_map(RelPath::folders).chain([""]).collect();
+        for folder in folders {
+            fs_err::set_permissions(staged.folder.join(folder), Permissions::from_mode(0o555))?;
+        }
+        Ok(Finished(staged))
+    }
+
+    /// Publishes entries in the order given. One sync covers them all, so a power cut cannot leave a hollow one.
+    pub fn publish(&self, entries: Vec<Finished>) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        nix::unistd::syncfs(fs_err::File::open(&self.home)?)
+            .map_err(std::io::Error::from)
+            .context("cannot sync the store")?;
+        for Finished(staged) in &entries {
+            if staged.place.exists() {
+                self.unpublish(&staged.place)?;
+            }
+            fs_err::rename(&staged.folder, &staged.place)?;
+        }
+        let shelves: BTreeSet<Shelf> = entries.iter().map(|Finished(staged)| staged.shelf).collect();
+        shelves.into_iter().try_for_each(|shelf| Ok(fs_err::File::open(self.shelf(shelf))?.sync_all()?))
+    }
+
+    /// Hides an entry in one step, and returns where it now is, for the caller to delete.
+    pub fn hide(&self, entry: &Path) -> Result<PathBuf> {
+        let hidden = entry.with_file_name(format!(".old-{}", crate::common::files::file_name(entry)));
+        remove_tree(&hidden)?;
+        fs_err::rename(entry, &hidden)?;
+        Ok(hidden)
+    }
+
+    fn unpublish(&self, entry: &Path) -> Result<()> {
+        Ok(remove_tree(&self.hide(entry)?)?)
+    }
+}
+
+/// The name in the pool of files with these bytes and this mode.
+pub fn pool_name(info: &FileInfo) -> String {
+    format!("{}{}", hex::encode(info.blake3), if info.exec { "x" } else { "" })
+}
+
+/// Makes a new file share its inode with an equal one in the store, or offers it to later ones.
+///
+/// This only saves space, so a file system that refuses a link is no error.
+fn store_once(pool: &Path, root: &Path, path: &RelPath, info: &FileInfo) -> Result<()> {
+    let (pooled, file) = (pool.join(pool_name(info)), root.join(path));
+    if !std::fs::hard_link(&file, &pooled).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists) {
+        return Ok(());
+    }
+    // The pooled file may have been damaged, or left hollow by a power cut.
+    if file_problem(&pooled, info).is_some() {
+        let _ = std::fs::remove_file(&pooled).and_then(|()| std::fs::hard_link(&file, &pooled));
+        return Ok(());
+    }
+    // The record's name is the one that is sure to be free.
+    let spare = root.join(RECORD);
+    if std::fs::hard_link(&pooled, &spare).is_ok() {
+        fs_err::rename(&spare, &file)?;
+        // Renaming does nothing if both were one inode already.
+        remove_tree(&spare)?;
+    }
+    Ok(())
+}

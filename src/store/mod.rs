@@ -1,0 +1,171 @@
+//! The store: hash-addressed, read-only trees that appear whole or not at all.
+//!
+//! `store-layout.md` specifies the folders, records and locks.
+
+pub mod entry;
+pub mod install;
+pub mod locks;
+pub mod scratch;
+pub mod verify;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::common::dirs;
+use crate::common::error::Hint;
+use crate::common::files::{Format, children, file_name, read_toml, write_atomic};
+use crate::common::names::Id;
+
+/// A folder of entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shelf {
+    /// Unpacked archives and task outputs.
+    Objects,
+    /// Profiles and their prefixes, made to work where they are.
+    Host,
+    /// The same, made to work under `/gpustore`.
+    Sealed,
+}
+
+impl Shelf {
+    /// Every shelf, each before those that are built from it.
+    pub const ALL: [Self; 3] = [Self::Objects, Self::Host, Self::Sealed];
+
+    /// Its folder's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Objects => "store",
+            Self::Host => "profiles",
+            Self::Sealed => "sealed",
+        }
+    }
+}
+
+/// The folders beside the shelves.
+#[derive(Clone, Copy)]
+pub enum Area {
+    /// One hard link to each distinct file.
+    Files,
+    /// Lock files.
+    Locks,
+    /// Partial downloads.
+    Downloads,
+    /// Answers that can be worked out again.
+    Memo,
+    /// The loader hooks and shell start-up files.
+    Hooks,
+    /// Each project's generations.
+    Projects,
+    /// Profiles that `env` gave to a terminal session.
+    Sessions,
+    /// Scratch space of running builds.
+    Scratch,
+    /// Tools' caches, by profile.
+    Caches,
+}
+
+impl Area {
+    const ALL: [Self; 9] = [
+        Self::Files,
+        Self::Locks,
+        Self::Downloads,
+        Self::Memo,
+        Self::Hooks,
+        Self::Projects,
+        Self::Sessions,
+        Self::Scratch,
+        Self::Caches,
+    ];
+
+    /// Its folder's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Files => "files",
+            Self::Locks => "locks",
+            Self::Downloads => "downloads",
+            Self::Memo => "memo",
+            Self::Hooks => "hooks",
+            Self::Projects => "projects",
+            Self::Sessions => "sessions",
+            Self::Scratch => "scratch",
+            Self::Caches => "caches",
+        }
+    }
+}
+
+/// One store on disk.
+pub struct Store {
+    home: PathBuf,
+}
+
+impl Store {
+    /// Opens the user's store, making it if there is none.
+    pub fn open() -> Result<Self> {
+        let home = dirs::store().context("there is no home folder to put the store in").hint("set `GPUSTORE_HOME`")?;
+        Self::at(&home)
+            .with_context(|| format!("cannot open the store at `{}`", home.display()))
+            .hint("`GPUSTORE_HOME` puts the store elsewhere")
+    }
+
+    /// Opens the store at `home`, making it if there is none.
+    pub fn at(home: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Marker {
+            #[serde(rename = "format")]
+            _format: Format,
+        }
+        let marker = home.join("gpustore-store.toml");
+        if read_toml::<Marker>(&marker)?.is_none() {
+            // `gc` deletes what it does not know in these folders, so they must not be somebody else's.
+            let ours = Shelf::ALL.map(Shelf::name).into_iter().chain(Area::ALL.map(Area::name));
+            let taken = ours.into_iter().find(|name| children(&home.join(name)).is_ok_and(|paths| !paths.is_empty()));
+            if let Some(name) = taken.filter(|_| !marker.exists()) {
+                anyhow::bail!("it is not a store, and already has a folder `{name}`");
+            }
+            write_atomic(&marker, "format = 1\n")?;
+        }
+        let home = fs_err::canonicalize(home)?;
+        let usable = home.to_str().is_some_and(|text| !text.contains([':', '\n']));
+        ensure!(usable, "its path must be UTF-8 with no `:` or line break, since it goes into `PATH`");
+        Ok(Self { home })
+    }
+
+    /// The store's own folder.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// A shelf's folder.
+    pub fn shelf(&self, shelf: Shelf) -> PathBuf {
+        self.home.join(shelf.name())
+    }
+
+    /// An area's folder, which may not exist yet.
+    pub fn area(&self, area: Area) -> PathBuf {
+        self.home.join(area.name())
+    }
+
+    /// An area's folder, made if need be.
+    pub fn make_area(&self, area: Area) -> Result<PathBuf> {
+        fs_err::create_dir_all(self.area(area))?;
+        Ok(self.area(area))
+    }
+
+    /// Where an entry is, or would be.
+    pub fn path(&self, shelf: Shelf, id: &Id) -> PathBuf {
+        self.shelf(shelf).join(id)
+    }
+
+    /// Whether an entry is published.
+    pub fn has(&self, shelf: Shelf, id: &Id) -> bool {
+        self.path(shelf, id).is_dir()
+    }
+
+    /// The published entries of a shelf.
+    pub fn ids(&self, shelf: Shelf) -> Result<Vec<Id>> {
+        Ok(children(&self.shelf(shelf))?.iter().filter_map(|path| file_name(path).parse().ok()).collect())
+    }
+}
