@@ -10,7 +10,10 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     }
 }
 
-const EXIT_GROUP: usize = if cfg!(target_arch = "x86_64") { 231 } else { 94 };
+pub const IS_X86: bool = cfg!(target_arch = "x86_64");
+#[allow(dead_code, reason = "only the loader hook looks at files")]
+pub const AT_FDCWD: usize = -100_isize as usize;
+const EXIT_GROUP: usize = if IS_X86 { 231 } else { 94 };
 
 /// The signature with which glibc calls the functions in `.init_array`.
 pub type Init = unsafe extern "C" fn(i32, *const *const c_char, *const *const c_char);

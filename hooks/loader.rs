@@ -8,35 +8,22 @@
 #![allow(static_mut_refs, reason = "the loader calls its hooks under its own lock")]
 
 mod bare;
+mod link_map;
+mod restart;
 
 use core::ffi::c_char;
 use core::ptr::null;
 
-use bare::{Text, after, bytes, file_name, same, strings, syscall};
+use bare::{AT_FDCWD, IS_X86, Text, after, bytes, file_name, same, strings, syscall};
+use link_map::LinkMap;
 
-const IS_X86: bool = cfg!(target_arch = "x86_64");
 const WRITE: usize = if IS_X86 { 1 } else { 64 };
 const FACCESSAT: usize = if IS_X86 { 269 } else { 48 };
-const READLINKAT: usize = if IS_X86 { 267 } else { 78 };
-const AT_FDCWD: usize = -100_isize as usize;
 
 const ASKED_FOR: u32 = 0x01;
 const FROM_CACHE: u32 = 0x08;
 const FROM_DEFAULT: u32 = 0x40;
-
-const DT_STRTAB: isize = 5;
-const DT_RPATH: isize = 15;
-const DT_RUNPATH: isize = 29;
-
-/// The public part of glibc's `struct link_map`.
-#[repr(C)]
-pub struct LinkMap {
-    base: usize,
-    name: *const c_char,
-    dynamic: *const [isize; 2],
-    next: *const LinkMap,
-    previous: *const LinkMap,
-}
+const CONSISTENT: u32 = 0;
 
 // Copied at start-up, since programs may overwrite their environment.
 static mut FIRST: Text = Text::EMPTY;
@@ -44,15 +31,15 @@ static mut FALLBACK: Text = Text::EMPTY;
 static mut LD_LIBRARY_PATH: Text = Text::EMPTY;
 static mut SLIM_STUBS: Text = Text::EMPTY;
 static mut PATH: Text = Text::EMPTY;
-static mut PROGRAM: [u8; 4096] = [0; 4096];
 static mut EXPLAINED: bool = false;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static INIT: bare::Init = init;
 
-unsafe extern "C" fn init(_: i32, _: *const *const c_char, environment: *const *const c_char) {
+unsafe extern "C" fn init(_: i32, arguments: *const *const c_char, environment: *const *const c_char) {
     unsafe {
+        restart::prepare(arguments, environment);
         for entry in strings(environment) {
             let read = |name: &[u8], place: &mut Text| after(entry, name).map(|value| place.set(&[value]));
             read(b"GPUSTORE_LIBRARY_PATH=", &mut FIRST);
@@ -69,6 +56,21 @@ unsafe extern "C" fn init(_: i32, _: *const *const c_char, environment: *const *
 #[unsafe(no_mangle)]
 pub extern "C" fn la_version(version: u32) -> u32 {
     version
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn la_objopen(object: &LinkMap, _namespace: isize, _cookie: *const usize) -> u32 {
+    // SAFETY: the loader has just mapped it.
+    unsafe { restart::make_room_for(object) };
+    0
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn la_activity(_cookie: *const usize, state: u32) {
+    if state == CONSISTENT {
+        // SAFETY: the loader holds its lock.
+        unsafe { restart::forbid() };
+    }
 }
 
 /// # Safety
@@ -113,8 +115,7 @@ fn find(list: &[u8], name: &[u8]) -> Option<*const c_char> {
 /// Whether the program's own search paths might hold `name`. When unsure, the loader's usual search decides.
 unsafe fn may_have_own(requester: *const LinkMap, name: &[u8]) -> bool {
     unsafe {
-        let first = core::iter::successors(requester.as_ref(), |map| map.previous.as_ref()).last();
-        let mut loaded = core::iter::successors(first, |map| map.next.as_ref());
+        let mut loaded = requester.as_ref().into_iter().flat_map(|map| map.all());
         let user = LD_LIBRARY_PATH.get();
         // An empty entry means the current folder.
         let is_in_current =
@@ -137,41 +138,6 @@ unsafe fn may_have_own(requester: *const LinkMap, name: &[u8]) -> bool {
 
 fn may_hold(folder: &[u8], name: &[u8]) -> bool {
     folder.iter().any(|&byte| byte == b'$') || existing(&[folder, b"/", name]).is_some()
-}
-
-impl LinkMap {
-    unsafe fn search_path(&self) -> &[u8] {
-        if self.dynamic.is_null() {
-            return &[];
-        }
-        let value = |tag| {
-            let entries = (0..).map(|at| unsafe { *self.dynamic.add(at) });
-            entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1] as usize)
-        };
-        let (Some(table), Some(offset)) = (value(DT_STRTAB), value(DT_RUNPATH).or(value(DT_RPATH))) else { return &[] };
-        // The loader relocates this address, except in a read-only dynamic section.
-        let table = if table < self.base { table + self.base } else { table };
-        unsafe { bytes((table + offset) as *const c_char) }
-    }
-
-    unsafe fn origin(&self) -> &[u8] {
-        let mut path = unsafe { bytes(self.name) };
-        if path.is_empty() {
-            path = unsafe { program() };
-        }
-        let end = path.iter().rposition(|&byte| byte == b'/');
-        end.and_then(|end| path.get(..end)).unwrap_or(b".")
-    }
-}
-
-unsafe fn program() -> &'static [u8] {
-    unsafe {
-        let length = syscall(
-            READLINKAT,
-            [AT_FDCWD, c"/proc/self/exe".as_ptr() as usize, PROGRAM.as_mut_ptr() as usize, PROGRAM.len()],
-        );
-        PROGRAM.get(..length as usize).unwrap_or_default()
-    }
 }
 
 /// Whether `--slim` left this library out. The host's copy is then refused, since it is another version.

@@ -12,7 +12,7 @@ use core::ffi::c_char;
 
 use bare::{Text, after, bytes, file_name, same, strings, syscall};
 
-const GETPID: usize = if cfg!(target_arch = "x86_64") { 39 } else { 172 };
+const GETPID: usize = if bare::IS_X86 { 39 } else { 172 };
 /// Linux gives out no id this large, so a signal sent to ours reaches nobody.
 const BEYOND_ANY_PID: u32 = 1 << 30;
 const ID_VARIABLE: *const c_char = c"GPUSTORE_NVCC_ID".as_ptr();

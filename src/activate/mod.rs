@@ -34,8 +34,8 @@ pub const LIBRARIES: &str = "GPUSTORE_LIBRARY_PATH";
 pub const FALLBACK: &str = "GPUSTORE_FALLBACK_PATH";
 /// Where a slim profile's stubs are.
 pub const SLIM_STUBS: &str = "GPUSTORE_SLIM_STUBS";
-/// With an audit library, glibc sizes static thread-local storage before it knows a program's libraries.
-const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=16384";
+/// Room for ordinary libraries' thread-local storage; `hooks/restart.rs` says why, and handles the rest.
+const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=4096";
 
 /// What the user adds to a profile. None of it changes the profile's files or hash.
 #[derive(Clone, Debug, Default)]

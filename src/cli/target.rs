@@ -192,6 +192,7 @@ impl Target {
         if profile::find(store, id, view).is_none() {
             profile.realise(store, view, &std::collections::BTreeSet::new(), context.fetcher()?)?;
         }
+        context.fetcher()?.disconnect();
         self.memorise(context, id)?;
         let ready = self.built(context, id, view)?;
         ready.with_context(|| format!("the profile {id} is damaged")).hint("run `gpustore verify --repair`")

@@ -55,6 +55,11 @@ impl Fetcher {
         Ok((runtime.handle().clone(), client.clone()))
     }
 
+    /// Ends the network's threads, so that none is busy when a sandbox is forked.
+    pub fn disconnect(&self) {
+        self.network.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
     /// Tries each address of `location` until `attempt` succeeds at one.
     fn first_that_works<T>(&self, location: &Location, mut attempt: impl FnMut(&Url) -> Result<T>) -> Result<T> {
         let mut last = None;

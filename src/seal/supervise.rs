@@ -4,17 +4,18 @@
 //! the command, and reaps orphans. When the command ends or the pipe closes, it kills all that is left.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::{self, ErrorKind, PipeReader, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, kill, sigaction, signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -51,13 +52,31 @@ pub fn exit_code(status: WaitStatus) -> Option<u8> {
     }
 }
 
+/// The pipe to the guard, for the signal handler.
+static TO_GUARD: AtomicI32 = AtomicI32::new(-1);
+
+/// A handler and not a `signalfd`, since any idle thread may be the one that gets the signal.
+extern "C" fn forward(number: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    let (errno, byte) = (Errno::last(), number.to_le_bytes()[0]);
+    // SAFETY: the kernel passes a valid `info`, and `write` is safe in a handler.
+    unsafe {
+        // The terminal's own signals reach the command directly, and must not come twice.
+        if (*info).si_code != libc::SI_KERNEL || number == libc::SIGHUP {
+            libc::write(TO_GUARD.load(Ordering::Relaxed), (&raw const byte).cast(), 1);
+        }
+    }
+    errno.set();
+}
+
 /// Runs `guard` in new namespaces, passing it signals until it ends. Returns its exit status.
 pub fn call(flags: CloneFlags, mut guard: impl FnMut(&PipeReader) -> Result<u8>) -> Result<u8> {
-    let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
-    let old_mask = (watched | Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let had_terminal = tcgetpgrp(io::stdin()) == Ok(getpgrp());
     let (reader, writer) = io::pipe()?;
+    TO_GUARD.store(writer.as_raw_fd(), Ordering::Relaxed);
     let mut writer = Some(writer);
+    // The guard keeps these blocked: it learns of them from the pipe alone.
+    let blocked: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD, Signal::SIGTTOU]).collect();
+    let old_mask = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let child = start(flags, || {
         writer.take();
         guard(&reader).unwrap_or_else(|error| {
@@ -65,24 +84,22 @@ pub fn call(flags: CloneFlags, mut guard: impl FnMut(&PipeReader) -> Result<u8>)
             error.downcast_ref::<NotStarted>().map_or(SANDBOX_FAILED, |it| it.0)
         })
     });
-    let (child, signals) = (child.context("cannot start the sandbox")?, SignalFd::new(&watched)?);
-    let code = loop {
-        if let Some(code) = exit_code(waitpid(child, Some(WaitPidFlag::WNOHANG))?) {
-            break code;
-        }
-        let Some(info) = signals.read_signal()? else { continue };
-        // The terminal's own signals reach the command directly, and must not come twice.
-        let from_terminal = info.ssi_code == libc::SI_KERNEL && info.ssi_signo != Signal::SIGHUP as u32;
-        if let Some(writer) = writer.as_mut().filter(|_| !from_terminal && info.ssi_signo != Signal::SIGCHLD as u32) {
-            writer.write_all(&[u8::try_from(info.ssi_signo)?])?;
-        }
-    };
+    let child = child.context("cannot start the sandbox")?;
+    let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler only writes to a pipe, and is removed before that closes.
+    let old_actions = FORWARDED.map(|signal| unsafe { sigaction(signal, &action) });
+    (old_mask | Signal::SIGTTOU).thread_set_mask()?;
+    let status = waitpid(child, None);
+    for (signal, old) in FORWARDED.into_iter().zip(old_actions) {
+        // SAFETY: this is the action that was there before.
+        unsafe { sigaction(signal, &old?) }?;
+    }
     if had_terminal {
         // A shell inside took the terminal, and cannot name our process group to give it back.
         let _ = tcsetpgrp(io::stdin(), getpgrp());
     }
     old_mask.thread_set_mask()?;
-    Ok(code)
+    Ok(exit_code(status?).unwrap_or(SANDBOX_FAILED))
 }
 
 /// The command could not be started; holds the status that a shell would give.
