@@ -1,6 +1,7 @@
 //! Embeds `manifests/` and compiles the two loader hooks in `hooks/`.
 
 use std::error::Error;
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -40,13 +41,9 @@ fn manifest_table() -> Result<String> {
     }
     let mut table = String::from("&[\n");
     for (package, path) in files.iter().filter(|(_, path)| path.extension().is_some_and(|ending| ending == "toml")) {
-        let name = package.file_name().ok_or("a manifest has no name")?.display();
-        writeln!(
-            table,
-            "(r#\"{name}\"#, r#\"{}\"#, include_str!(r#\"{}\"#)),",
-            path.display(),
-            path.canonicalize()?.display()
-        )?;
+        let (name, whole) = (package.file_name().ok_or("a manifest has no name")?, path.canonicalize()?);
+        let [name, path, whole] = [name, path.as_ref(), whole.as_ref()].map(OsStr::to_string_lossy);
+        writeln!(table, "({name:?}, {path:?}, include_str!({whole:?})),")?;
     }
     Ok(table + "]")
 }

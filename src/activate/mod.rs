@@ -6,7 +6,7 @@ pub mod hooks;
 pub mod shell;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -48,8 +48,10 @@ pub struct Settings {
 
 /// A built profile in one view.
 pub struct Activation<'a> {
-    /// The store that holds it.
+    /// The user's store, for hooks, caches and scratch space.
     pub store: &'a Store,
+    /// The store that holds the profile: the user's, or the site's.
+    pub holder: &'a Store,
     /// The profile.
     pub summary: &'a Summary,
     /// The user's additions.
@@ -67,13 +69,16 @@ impl Activation<'_> {
         if let Some(compiler) = &self.summary.host_compiler {
             check_host_compiler(compiler)?;
         }
+        if let Some(folder) = self.own_driver(View::Host) {
+            changes.paths.entry(LIBRARIES.into()).or_default().push(folder.to_string_lossy().into_owned());
+        }
         self.warn_of_old_driver();
         Ok(changes)
     }
 
     /// The changes that every view has. Tools keep their caches in `cache`.
     pub fn common(&self, view: View, cache: &Path) -> Changes {
-        let (Self { summary, settings, .. }, shelf) = (self, view.location(self.store));
+        let (Self { summary, settings, .. }, shelf) = (self, view.location(self.holder));
         let variables = &summary.variables;
         let place = |text: &str| {
             fill(text, |name| match name {
@@ -126,15 +131,27 @@ impl Activation<'_> {
         changes
     }
 
-    fn warn_of_old_driver(&self) {
-        let (Some(needs), Some(running)) = (&self.summary.driver, driver::nvidia_version()) else { return };
-        if running.parse::<Version>().is_ok_and(|running| running < needs.floor) {
+    /// The folder of the profile's own driver libraries, if they are newer than the host's.
+    pub fn own_driver(&self, view: View) -> Option<PathBuf> {
+        let (prefix, own) = (self.summary.prefix(Role::Driver)?, self.summary.member(Role::Driver)?);
+        (running_driver()? < own.version).then(|| self.holder.path(view.shelf(), &prefix.id).join("lib"))
+    }
+
+    /// Says in one line if the host's driver cannot run the profile's programs.
+    pub fn warn_of_old_driver(&self) {
+        let (Some(needs), Some(running)) = (&self.summary.driver, running_driver()) else { return };
+        if running < needs.floor {
             let (name, floor) = (self.summary.id.label(), &needs.floor);
             report::warn(format_args!(
-                "driver {running} cannot run what {name} builds; that needs driver {floor} or later"
+                "driver {running} cannot run what {name} builds; that needs {floor} or later (see `gpustore doctor`)"
             ));
         }
     }
+}
+
+/// The version of the running NVIDIA driver.
+pub fn running_driver() -> Option<Version> {
+    driver::nvidia_version()?.parse().ok()
 }
 
 /// Has the loader consult the hook in the folder `hooks`.

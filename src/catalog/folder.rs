@@ -64,7 +64,7 @@ impl Folder {
         for release in &mut manifest.releases {
             release.edition = release.edition.to_lowercase().parse()?;
             for source in release.sources.values_mut() {
-                if let Location::File(path) = &mut source.from {
+                if let Location::File(path) | Location::Folder(path) = &mut source.from {
                     *path = folder.join(&path).components().collect();
                 }
             }

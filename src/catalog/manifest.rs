@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::source::{Layout, Source};
+use super::source::{Layout, Origin, Source};
 use crate::common::files::Format;
 use crate::common::is_default;
 use crate::common::names::{Name, RelPath, Variable};
@@ -32,6 +32,8 @@ pub struct Manifest {
     pub oldest_first: bool,
     /// The package that already has this one, and so stands in when no version is asked for.
     pub part_of: Option<Name>,
+    /// How to recognise a copy that was installed by other means.
+    pub detect: Option<Detect>,
     /// The rules.
     #[serde(default, rename = "rule")]
     pub rules: Vec<Rule>,
@@ -40,8 +42,21 @@ pub struct Manifest {
     pub releases: Vec<Release>,
 }
 
+/// How to recognise a package's files, and read its version from them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Detect {
+    /// Files under its root, of which one holds the version.
+    pub files: Vec<RelPath>,
+    /// A regular expression whose groups are the version's fields.
+    pub version: String,
+    /// For each toolkit, a regular expression that finds in an archive's name the version it was built for.
+    #[serde(default)]
+    pub built_for: BTreeMap<Name, String>,
+}
+
 /// Where a package goes in a profile.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// The toolkit root's main package. A profile has at most one.
@@ -55,6 +70,8 @@ pub enum Role {
     Sysroot,
     /// A prefix of its own, of which only commands show.
     Tool,
+    /// Driver libraries, which are used only where the host's are older. Its version is the driver's.
+    Driver,
     /// The shell and utilities of sandboxed builds.
     Base,
 }
@@ -76,11 +93,39 @@ pub struct Release {
     /// Its archives. A key `name/part` is a second selection from the archive `name`.
     #[serde(default)]
     pub sources: BTreeMap<RelPath, Source>,
+    /// What `--slim` links against in place of libraries whose packager ships no stub.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stubs: Vec<Stub>,
+}
+
+/// What a linker needs to know of a shared library.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stub {
+    /// The name that programs load it by.
+    pub soname: Name,
+    /// The version of its symbols, if they have one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<Name>,
+    /// The names of its functions, separated by spaces.
+    pub functions: String,
 }
 
 impl Release {
     fn local() -> Name {
         "local".parse().expect("the name is valid")
+    }
+
+    /// A release with no sources yet; `local` if no origin packaged it.
+    pub fn new(version: Version, origin: Option<Origin>, platform: Platform) -> Self {
+        Self {
+            version,
+            edition: origin.map_or_else(Self::local, |origin| origin.name().parse().expect("the name is valid")),
+            platform: Some(platform),
+            fits: Fits::default(),
+            sources: BTreeMap::new(),
+            stubs: Vec::new(),
+        }
     }
 }
 
@@ -107,6 +152,8 @@ pub struct When {
     version: Option<Range>,
     edition: Option<Name>,
     platform: Option<Platform>,
+    /// Conditions that must not all hold.
+    unless: Option<Box<Self>>,
 }
 
 impl When {
@@ -115,6 +162,7 @@ impl When {
         self.version.as_ref().is_none_or(|range| range.contains(&release.version))
             && self.edition.as_ref().is_none_or(|edition| *edition == release.edition)
             && self.platform.is_none_or(|only| only == platform)
+            && self.unless.as_ref().is_none_or(|unless| !unless.matches(release, platform))
     }
 }
 
@@ -177,9 +225,11 @@ settings! {
         accepts: BTreeMap<Name, Range>,
         /// Packages that it brings in unless the spec names one in the same role.
         prefers: BTreeMap<Name, Range>,
+        /// Packages that cannot be beside it.
+        excludes: BTreeSet<Name>,
         /// Components of other packages that it needs.
         uses: BTreeMap<Name, BTreeSet<Name>>,
-        /// The only architectures it supports.
+        /// The only architectures it supports; an empty list means any.
         archs: Option<Archs>,
         /// The oldest NVIDIA architecture it supports.
         oldest_arch: Option<Arch>,
@@ -251,6 +301,14 @@ settings! {
         sealed_at: BTreeSet<RelPath>,
         /// The host's own program that it stands for, in place of archives.
         host_program: Option<Name>,
+        /// A bash script that builds it from its sources, in a sandbox, into `$out`.
+        build: Option<String>,
+        /// The tool whose prefix it goes into.
+        joins: Option<Name>,
+        /// Variables for container runtimes, set in images only.
+        image_env: BTreeMap<Variable, String>,
+        /// Labels of images.
+        image_labels: BTreeMap<String, String>,
     }
 }
 
@@ -284,6 +342,8 @@ settings! {
         constrains: Vec<String>,
         /// Sources of which to pin only the byte ranges that their layouts keep.
         ranges: Vec<RelPath>,
+        /// For each source, a pattern of the libraries in it to pin stubs of.
+        stubs: BTreeMap<RelPath, String>,
         /// NVIDIA's name for the product.
         product: Option<Name>,
     }

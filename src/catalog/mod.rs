@@ -1,5 +1,6 @@
 //! The packages that gpustore knows: the embedded manifests, and the user's.
 
+pub mod detect;
 mod folder;
 pub mod manifest;
 pub mod source;
@@ -15,7 +16,7 @@ use crate::common::files::parse_toml;
 use crate::common::names::Name;
 use crate::host::Platform;
 pub use folder::Folder;
-use manifest::{Fits, Manifest, Overlay, Release, Role, Rule};
+use manifest::{Detect, Fits, Manifest, Overlay, Release, Role, Rule};
 use source::Origin;
 
 /// The package, path and text of each embedded manifest, rules before pins.
@@ -31,6 +32,8 @@ pub struct Entry {
     pub role: Role,
     /// The package that stands in for it when no version is asked for.
     pub part_of: Option<Name>,
+    /// How to recognise a copy that was installed by other means.
+    pub detect: Option<Detect>,
     /// Its releases, best first.
     pub releases: Vec<Release>,
     rules: Vec<Rule>,
@@ -52,6 +55,7 @@ impl Entry {
             summary: manifests.iter().rev().find_map(|file| file.summary.clone()).unwrap_or_default(),
             role: manifests.iter().rev().find_map(|file| file.role).unwrap_or_default(),
             part_of: manifests.iter().find_map(|file| file.part_of.clone()),
+            detect: manifests.iter().rev().find_map(|file| file.detect.clone()),
             releases,
             rules: manifests.iter().flat_map(|file| file.rules.clone()).collect(),
         }
@@ -105,6 +109,11 @@ impl Catalog {
     /// The names of all packages.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.entries.keys()
+    }
+
+    /// Every package.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.names().filter_map(|name| self.find(name))
     }
 
     /// The package called `name`, if there is one.

@@ -55,6 +55,8 @@ pub enum Location {
     Url(Url),
     /// `file:<path>`; a relative path counts from the manifest, and in a lock from the project.
     File(PathBuf),
+    /// `folder:<path>`, counted likewise. It stands for a tar file of that folder.
+    Folder(PathBuf),
 }
 
 impl FromStr for Location {
@@ -70,6 +72,7 @@ impl FromStr for Location {
                 Ok(Self::File(Url::parse(text)?.to_file_path().ok().context("a file URL cannot name a host")?))
             }
             "file" => Ok(Self::File(rest.into())),
+            "folder" => Ok(Self::Folder(rest.into())),
             "http" | "https" => {
                 let url = Url::parse(text)?;
                 ensure!(
@@ -78,7 +81,9 @@ impl FromStr for Location {
                 );
                 Ok(Self::Url(url))
             }
-            _ => bail!("`{text}` must start with `https:`, `http:`, `file:`, `conda:`, `nvidia:`, `amd:` or `debian:`"),
+            _ => bail!(
+                "`{text}` must start with `https:`, `http:`, `file:`, `folder:`, `conda:`, `nvidia:`, `amd:` or `debian:`"
+            ),
         }
     }
 }
@@ -89,6 +94,7 @@ impl fmt::Display for Location {
             Self::Origin(origin, path) => write!(f, "{}:{path}", origin.name()),
             Self::Url(url) => url.fmt(f),
             Self::File(path) => write!(f, "file:{}", path.display()),
+            Self::Folder(path) => write!(f, "folder:{}", path.display()),
         }
     }
 }
@@ -179,6 +185,7 @@ impl Source {
             Location::Origin(_, path) => path.as_ref(),
             Location::Url(url) => url.path().as_ref(),
             Location::File(path) => path,
+            Location::Folder(path) => return crate::common::files::file_name(path) + ".tar",
         })
     }
 }

@@ -1,7 +1,7 @@
 //! What commands share: the flags, the user's settings, the nearest project and the store.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -9,10 +9,12 @@ use crate::catalog::{Catalog, Folder};
 use crate::common::config::Config;
 use crate::common::dirs;
 use crate::common::error::Hint;
+use crate::common::names::Id;
 use crate::fetch::Fetcher;
 use crate::fetch::bases::Bases;
 use crate::lock::generations::History;
 use crate::lock::project::{self, Project};
+use crate::seal::recipe::Installer;
 use crate::store::{Area, Store};
 
 /// Flags that every command takes.
@@ -111,8 +113,27 @@ impl Context {
         Ok(folders)
     }
 
+    /// Where new manifests go: the folder `named`, else the project's, else the user's.
+    pub fn folder_for_pins(&self, named: Option<&Path>) -> Result<PathBuf> {
+        let project = self.project.as_ref().map(|project| project.manifests().path);
+        let folder = named.map(Path::to_owned).or(project).or_else(|| Some(dirs::config()?.join("manifests")));
+        folder.context("there is no folder to write to").hint("name one with `-o`")
+    }
+
     pub fn catalog(&self) -> Result<&Catalog> {
         cached(&self.catalog, || Catalog::open(&self.manifest_folders()?))
+    }
+
+    /// Gets those of `ids` that the store lacks and that can be had ready-made.
+    pub fn substitute(&self, _ids: &[&Id]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs `work` with an installer, keeping `gc` out meanwhile.
+    pub fn with_installer<T>(&self, work: impl FnOnce(&Installer) -> Result<T>) -> Result<T> {
+        let (store, substitute) = (self.store()?, &|ids: &[&Id]| self.substitute(ids));
+        let _no_gc = store.lock_shared()?;
+        work(&Installer { store, fetcher: self.fetcher()?, substitute })
     }
 
     pub fn fetcher(&self) -> Result<&Fetcher> {

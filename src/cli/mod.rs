@@ -1,5 +1,6 @@
 //! The command line: one module for each command, over a shared [`context::Context`].
 
+mod auto;
 mod commands;
 mod context;
 mod editions;

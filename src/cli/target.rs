@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 
 use super::context::Context;
-use super::{editions, pins};
+use super::{auto, editions, pins};
 use crate::activate::{Activation, Settings};
 use crate::common::error::{Hint, refuse};
 use crate::common::files::optional;
 use crate::common::names::{Id, Name};
+use crate::common::report;
 use crate::host::Platform;
 use crate::profile::compose::Profile;
 use crate::profile::summary::Summary;
@@ -48,8 +49,9 @@ pub fn parse<T: std::str::FromStr<Err = anyhow::Error>>(text: &str) -> Result<T,
 impl Options {
     /// `request`, with the options that were given.
     pub fn over(&self, request: Request) -> Request {
-        let (arch, driver) = (self.arch.clone().unwrap_or(request.arch), self.driver.clone().or(request.driver));
-        Request { spec: request.spec, arch, slim: self.slim || request.slim, driver }
+        let (arch, driver) =
+            (self.arch.as_ref().unwrap_or(&request.arch).clone(), self.driver.clone().or(request.driver.clone()));
+        Request { arch, slim: self.slim || request.slim, driver, ..request }
     }
 }
 
@@ -76,30 +78,34 @@ pub struct Ready<'a> {
 
 impl Ready<'_> {
     pub fn activation(&self) -> Activation<'_> {
-        Activation { store: self.store, summary: &self.summary, settings: &self.settings }
+        Activation { store: self.store, holder: self.store, summary: &self.summary, settings: &self.settings }
     }
 }
 
 impl Target {
     pub fn request(&self, context: &Context) -> Result<Request> {
         Ok(self.options.over(match &self.spec {
-            Some(spec) => spec.clone().into(),
-            None => context.project()?.profile(self.profile.as_ref())?.1.request.clone(),
+            Some(spec) => auto::expand(context, spec)?.into(),
+            None => context.project()?.profile(self.profile.as_ref())?.1.whole_request()?,
         }))
     }
 
     pub fn settings(&self, context: &Context) -> Result<Settings> {
-        let env = match self.spec {
-            Some(_) => std::collections::BTreeMap::new(),
-            None => context.project()?.profile(self.profile.as_ref())?.1.env.clone(),
-        };
-        Ok(Settings { arch: self.request(context)?.arch, env })
+        let mut settings = Settings::default();
+        if self.spec.is_none() {
+            let declared = context.project()?.profile(self.profile.as_ref())?.1;
+            settings = Settings { arch: declared.request.arch.clone(), env: declared.env.clone() };
+        }
+        Ok(Settings { arch: self.options.arch.clone().unwrap_or(settings.arch), ..settings })
     }
 
     /// The packages: from the lock for a project, and otherwise from the catalog.
     pub fn plan(&self, context: &Context) -> Result<Plan> {
         let request = self.request(context)?;
-        if self.spec.is_some() {
+        if let Some(spec) = &self.spec {
+            if *spec != request.spec {
+                report::notice(format_args!("note: `{spec}` is `{}` here", request.spec));
+            }
             return Ok(editions::choose(context, &request)?.0);
         }
         let (name, declared) = context.project()?.profile(self.profile.as_ref())?;
@@ -110,7 +116,7 @@ impl Target {
         let plan = plan
             .with_context(|| format!("the project is not locked for {}", Platform::HOST))
             .hint(format!("add \"{}\" to `platforms` in `gpustore.toml`", Platform::HOST))?;
-        if request == declared.request {
+        if request == declared.whole_request()? {
             return Ok(plan);
         }
         // Flags may narrow a locked profile, but never move it to other versions.
@@ -131,6 +137,7 @@ impl Target {
         let binary = fs_err::metadata("/proc/self/exe")?;
         add(format!("{} {} {} {}", binary.ino(), binary.len(), binary.ctime(), binary.ctime_nsec()).as_bytes());
         let request = self.request(context)?;
+        add(request.requirements.as_deref().unwrap_or_default().as_bytes());
         add(&serde_json::to_vec(&Request { spec: request.spec.sorted(), ..request })?);
         let mut files = Vec::new();
         for folder in context.manifest_folders()? {
@@ -185,16 +192,14 @@ impl Target {
         if let Some(ready) = self.recall(context)?.map(|id| self.built(context, &id, view)).transpose()?.flatten() {
             return Ok(ready);
         }
-        let (store, plan) = (context.store()?, self.plan(context)?);
+        let plan = self.plan(context)?;
         let profile = Profile::new(&plan);
         let id = &profile.summary.id;
-        let _no_gc = store.lock_shared()?;
-        if profile::find(store, id, view).is_none() {
-            profile.realise(store, view, &std::collections::BTreeSet::new(), context.fetcher()?)?;
-        }
-        context.fetcher()?.disconnect();
+        let ready = context.with_installer(|installer| {
+            installer.install(&profile, view)?;
+            self.built(context, id, view)
+        })?;
         self.memorise(context, id)?;
-        let ready = self.built(context, id, view)?;
         ready.with_context(|| format!("the profile {id} is damaged")).hint("run `gpustore verify --repair`")
     }
 }

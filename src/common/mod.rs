@@ -55,7 +55,7 @@ pub fn commas(items: impl IntoIterator<Item = impl ToString>) -> String {
 pub fn globs<'a>(patterns: impl IntoIterator<Item = &'a String>) -> anyhow::Result<globset::GlobSet> {
     let mut set = globset::GlobSetBuilder::new();
     for pattern in patterns {
-        set.add(globset::GlobBuilder::new(pattern).literal_separator(true).build()?);
+        set.add(globset::GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build()?);
     }
     Ok(set.build()?)
 }

@@ -14,6 +14,7 @@ use crate::common::error::{Hint, refuse};
 use crate::common::files::{children, read_text};
 
 const NVIDIA: &str = "https://developer.download.nvidia.com/compute";
+const PYPI: &str = "pypi";
 const AMD: &str = "https://repo.radeon.com";
 
 /// Reads a base: an http, https or file URL, or an absolute path.
@@ -43,11 +44,20 @@ pub fn redacted(url: &Url) -> String {
     format!("{}://{}{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort], parts.join("/"))
 }
 
+/// A source of Python wheels.
+pub enum Wheels {
+    /// A folder of them, or a web page that links to them.
+    Folder(Url),
+    /// A package index; with no address, the installer's default.
+    Index(Option<Url>),
+}
+
 /// The addresses to try for each source.
 pub struct Bases {
     /// `GPUSTORE_MIRROR`, which overrides all else.
     only: Option<Url>,
     configured: BTreeMap<Origin, Vec<Url>>,
+    python: Option<Url>,
     /// What relative files count from.
     project: PathBuf,
 }
@@ -56,9 +66,15 @@ impl Bases {
     /// Combines `[mirrors]` tables, whose bases are tried in the order given.
     pub fn new<'a>(mirrors: impl IntoIterator<Item = (&'a String, &'a OneOrMany)>, project: &Path) -> Result<Self> {
         let mut configured = BTreeMap::<Origin, Vec<Url>>::new();
+        let mut python = None;
         for (name, bases) in mirrors {
+            if name.eq_ignore_ascii_case(PYPI) {
+                let first = bases.as_slice().first().map(|base| parse_base(base)).transpose();
+                python = python.or(first.context("cannot use the mirror of `pypi`")?);
+                continue;
+            }
             let Some(origin) = Origin::named(&name.to_lowercase()) else {
-                refuse!("`[mirrors]` names the unknown origin `{name}`"; "the origins are conda, nvidia, amd and debian");
+                refuse!("`[mirrors]` names the unknown origin `{name}`"; "the origins are conda, nvidia, amd, debian and pypi");
             };
             for base in bases.as_slice() {
                 let url = parse_base(base).with_context(|| format!("cannot use a mirror of `{name}`"))?;
@@ -69,6 +85,7 @@ impl Bases {
         Ok(Self {
             only: only.transpose().context("cannot use `GPUSTORE_MIRROR`")?,
             configured,
+            python,
             project: project.into(),
         })
     }
@@ -76,7 +93,7 @@ impl Bases {
     /// Where `location` may be had, best first.
     pub fn urls(&self, location: &Location) -> Result<Vec<Url>> {
         Ok(match (location, &self.only) {
-            (Location::File(path), _) => {
+            (Location::File(path) | Location::Folder(path), _) => {
                 let path = std::path::absolute(self.project.join(path))?;
                 vec![Url::from_file_path(path).ok().context("the path is not absolute")?]
             }
@@ -92,6 +109,17 @@ impl Bases {
                 bases.iter().map(|base| join(base, path)).collect()
             }
         })
+    }
+
+    /// Where Python wheels may be had.
+    pub fn wheels(&self) -> Result<Wheels> {
+        if let Some(mirror) = &self.only {
+            return Ok(Wheels::Folder(join(mirror, &format!("{PYPI}/"))));
+        }
+        let own = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"].into_iter().find_map(dirs::from_env);
+        let own =
+            own.map(|index| parse_base(&index.to_string_lossy())).transpose().context("cannot use the Python index")?;
+        Ok(Wheels::Index(self.python.clone().or(own)))
     }
 
     /// What to check when a download fails.
@@ -152,7 +180,7 @@ pub fn debian_archives(apt: &Path) -> Result<Vec<Url>> {
         match path.extension().and_then(|ending| ending.to_str()) {
             Some("list") => entries.extend(lines.into_iter().map(str::to_owned)),
             Some("sources") => {
-                entries.extend(lines.split(|line| line.trim().is_empty()).map(|stanza| stanza.join(" ")))
+                entries.extend(lines.split(|line| line.trim().is_empty()).map(|stanza| stanza.join(" ")));
             }
             _ => {}
         }

@@ -94,8 +94,7 @@ impl<'a> Download<'a> {
         }
     }
 
-    pub(super) fn from_file(source: &Source, path: PathBuf, observer: Observer<'a>) -> Result<Self> {
-        let file = fs_err::File::open(path)?;
+    pub(super) fn from_file(source: &Source, file: fs_err::File, observer: Observer<'a>) -> Result<Self> {
         let size = file.metadata()?.len();
         ensure!(source.size.is_none_or(|pinned| pinned == size), "it has {size} bytes, which is not its pinned size");
         let ranges = spans(source).into_iter().map(|(range, _)| range).collect();

@@ -18,7 +18,7 @@ use crate::common::names::Variable;
 use crate::common::{dirs, report};
 
 /// The longest `Retry-After` that is waited for.
-const MAX_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_mins(1);
 
 /// A connection pool and the user's credentials.
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 pub mod bases;
 mod download;
+pub mod folder;
 mod http;
 mod remote;
 
@@ -17,7 +18,7 @@ use crate::catalog::source::{Location, Source};
 use crate::common::error::{Hint, refuse};
 use crate::common::names::Variable;
 use crate::common::{cores, report};
-use bases::{Bases, redacted};
+use bases::{Bases, Wheels, redacted};
 pub use download::Download;
 use http::{Client, Cursor};
 use remote::Remote;
@@ -40,9 +41,7 @@ impl Fetcher {
     }
 
     fn network(&self) -> Result<(Handle, Client)> {
-        if self.offline {
-            refuse!("it is not in the store, and `--offline` forbids the network"; "run once without `--offline`");
-        }
+        self.check_online()?;
         let mut network = self.network.lock().unwrap_or_else(PoisonError::into_inner);
         let (runtime, client) = match &mut *network {
             Some(started) => started,
@@ -53,6 +52,23 @@ impl Fetcher {
             }
         };
         Ok((runtime.handle().clone(), client.clone()))
+    }
+
+    /// Where Python wheels may be had, unless that needs the network and it is forbidden.
+    pub fn wheels(&self) -> Result<Wheels> {
+        let wheels = self.bases.wheels()?;
+        if !matches!(&wheels, Wheels::Folder(url) | Wheels::Index(Some(url)) if url.scheme() == "file") {
+            self.check_online()?;
+        }
+        Ok(wheels)
+    }
+
+    /// Fails under `--offline`.
+    pub fn check_online(&self) -> Result<()> {
+        if self.offline {
+            refuse!("it is not in the store, and `--offline` forbids the network"; "run once without `--offline`");
+        }
+        Ok(())
     }
 
     /// Ends the network's threads, so that none is busy when a sandbox is forked.
@@ -73,7 +89,13 @@ impl Fetcher {
             }
         }
         let error = last.unwrap_or_else(|| anyhow!("`[mirrors]` has an empty list for `{location}`"));
-        Err(if self.offline { error } else { error.hint(self.bases.advice()) })
+        Err(match location {
+            Location::File(_) | Location::Folder(_) => {
+                error.hint("put it back, or run `gpustore adopt` on a copy of it")
+            }
+            _ if self.offline => error,
+            _ => error.hint(self.bases.advice()),
+        })
     }
 
     /// Checks quickly that `source` can be had, by asking for its first byte.
@@ -120,7 +142,14 @@ impl Fetcher {
         self.first_that_works(&source.from, |url| {
             loop {
                 let mut download = if url.scheme() == "file" {
-                    Download::from_file(source, file_path(url)?, observer)?
+                    let path = file_path(url)?;
+                    let file = match (&source.from, partial.parent()) {
+                        (Location::Folder(_), Some(spool)) => {
+                            fs_err::File::from_parts(folder::pack(&path, spool)?, path)
+                        }
+                        _ => fs_err::File::open(path)?,
+                    };
+                    Download::from_file(source, file, observer)?
                 } else {
                     let (runtime, client) = self.network()?;
                     let connect = |ranges| Remote::new(runtime, client, url.clone(), ranges);

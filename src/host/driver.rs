@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{PLACES, Platform, find_program, starting_with};
-use crate::common::files::file_name;
+use crate::common::files::{children, file_name};
 
 /// Whether a GPU's control device exists here.
 pub fn has_gpu() -> bool {
@@ -13,13 +13,34 @@ pub fn has_gpu() -> bool {
 
 /// The version of the running NVIDIA kernel module, such as `580.65.06`.
 pub fn nvidia_version() -> Option<String> {
-    let banner = std::fs::read_to_string("/proc/driver/nvidia/version").ok()?;
+    // Containers may show either.
+    let files = ["/sys/module/nvidia/version", "/proc/driver/nvidia/version"];
+    let banner = files.into_iter().find_map(|file| std::fs::read_to_string(file).ok())?;
     let is_version = |word: &&str| word.contains('.') && word.chars().all(|c| c.is_ascii_digit() || c == '.');
     banner.split_whitespace().find(is_version).map(str::to_owned)
 }
 
+/// The models of the NVIDIA GPUs here.
+pub fn nvidia_gpus() -> Vec<String> {
+    let model = |gpu: &PathBuf| {
+        let text = std::fs::read_to_string(gpu.join("information")).ok()?;
+        text.lines().find_map(|line| Some(line.strip_prefix("Model:")?.trim().to_owned()))
+    };
+    children("/proc/driver/nvidia/gpus".as_ref()).unwrap_or_default().iter().filter_map(model).collect()
+}
+
+/// The targets of the AMD GPUs here, such as `gfx90a`.
+pub fn amd_gpus() -> Vec<String> {
+    let target = |node: &PathBuf| {
+        let text = std::fs::read_to_string(node.join("properties")).ok()?;
+        let number: u32 = text.lines().find_map(|line| line.strip_prefix("gfx_target_version ")?.parse().ok())?;
+        (number != 0).then(|| format!("gfx{}{:x}{:x}", number / 10000, number / 100 % 100, number % 100))
+    };
+    children("/sys/class/kfd/kfd/topology/nodes".as_ref()).unwrap_or_default().iter().filter_map(target).collect()
+}
+
 /// The folders that may hold the driver or the C library, best first.
-pub(super) fn library_folders() -> Vec<PathBuf> {
+pub fn library_folders() -> Vec<PathBuf> {
     let folders = PLACES.library_folders.iter().map(|folder| folder.replace("{{cpu}}", Platform::HOST.cpu()));
     let mut real: Vec<PathBuf> = Vec::new();
     for folder in folders.filter_map(|folder| std::fs::canonicalize(folder).ok()) {
@@ -43,10 +64,14 @@ pub struct Driver {
 
 impl Driver {
     /// Looks for the driver in the places that distributions, containers and WSL put it.
-    pub fn find() -> Self {
+    ///
+    /// Libraries in the folder `newer` take the place of the host's.
+    pub fn find(newer: Option<PathBuf>) -> Self {
         let path = std::env::var_os("PATH").unwrap_or_default();
+        let mut libraries = libraries_in(&library_folders(), nvidia_version().as_deref());
+        libraries.extend(libraries_in(newer.as_slice(), None));
         Self {
-            libraries: libraries_in(&library_folders(), nvidia_version().as_deref()),
+            libraries,
             programs: PLACES.driver_programs.iter().filter_map(|name| find_program(name, &path)).collect(),
             devices: starting_with(Path::new("/dev"), &PLACES.devices),
         }

@@ -45,3 +45,8 @@ pub fn cgroup_memory(mount: &Path, groups: &str) -> Option<u64> {
         .filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok())
         .min()
 }
+
+/// How many processes the kernel has killed for want of memory since it started.
+pub fn memory_kills() -> Option<u64> {
+    std::fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}

@@ -1,8 +1,10 @@
 //! What this machine has: its processor, GPU driver, C library and room for jobs.
 
 pub mod driver;
+pub mod elf;
 pub mod jobs;
 pub mod libc;
+pub mod torch;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -42,7 +42,9 @@ fn change(old: Option<&Package>, new: Option<&Package>) -> Option<String> {
                     .collect()
             };
             let sources: BTreeSet<String> = only_in(old, new).into_iter().chain(only_in(new, old)).collect();
-            if sources.is_empty() {
+            if old.given != new.given {
+                format!("{new} is to be built anew")
+            } else if sources.is_empty() {
                 format!("{new} has new rules")
             } else {
                 format!("{new} changed in {}", commas(sources))

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use crate::catalog::Catalog;
 use crate::common::names::Name;
 use crate::resolve::Resolver;
-use crate::resolve::plan::Package;
+use crate::resolve::plan::{Package, REQUIREMENTS};
 use file::{Lock, Locked};
 use project::Project;
 
@@ -26,6 +26,8 @@ pub enum Stale {
     Removed(Name),
     /// A profile's key changed: the profile, the key, the old value and the new.
     Changed(Name, &'static str, String, String),
+    /// This profile's Python requirements changed.
+    Requirements(Name),
     /// The project's own manifest of this package was edited.
     Manifest(Name),
 }
@@ -38,6 +40,7 @@ impl std::fmt::Display for Stale {
             Self::Changed(name, key, old, new) => {
                 write!(f, "`{key}` of the profile `{name}` was `{old}` and is now `{new}`")
             }
+            Self::Requirements(name) => write!(f, "the `requirements` of the profile `{name}` have changed"),
             Self::Manifest(name) => write!(f, "the project's manifest of `{name}` has changed"),
         }
     }
@@ -51,7 +54,7 @@ impl Lock {
             let Some(Locked { request: old, plans }) = self.profiles.get(name) else {
                 return Ok(Some(Stale::Added(name.clone())));
             };
-            let new = &declared.request;
+            let new = declared.whole_request()?;
             let keys = [
                 ("spec", old.spec.sorted().to_string(), new.spec.sorted().to_string()),
                 ("arch", commas(old.arch.iter()), commas(new.arch.iter())),
@@ -61,6 +64,11 @@ impl Lock {
             ];
             if let Some((key, old, new)) = keys.into_iter().find(|(_, old, new)| old != new) {
                 return Ok(Some(Stale::Changed(name.clone(), key, old, new)));
+            }
+            let mut locked =
+                plans.values().map(|plan| plan.package(REQUIREMENTS).and_then(|it| it.given.requirements.as_ref()));
+            if locked.any(|text| text != new.requirements.as_ref()) {
+                return Ok(Some(Stale::Requirements(name.clone())));
             }
         }
         let removed = self.profiles.keys().find(|name| !project.profiles.contains_key(*name));
@@ -97,7 +105,8 @@ impl Lock {
                 };
                 let locked: Vec<Package> =
                     old.into_iter().flat_map(|plan| &plan.packages).filter(stays).cloned().collect();
-                let plan = Resolver { locked: &locked, ..Resolver::new(catalog, platform) }.resolve(&declared.request);
+                let plan = Resolver { locked: &locked, ..Resolver::new(catalog, platform) }
+                    .resolve(&declared.whole_request()?);
                 plans.insert(
                     platform,
                     plan.with_context(|| format!("cannot lock the profile `{name}` for {platform}"))?,

@@ -50,6 +50,8 @@ struct ProfileTable {
     #[serde(default)]
     slim: bool,
     driver: Option<Version>,
+    /// A file of Python requirements, each pinned by its hash.
+    requirements: Option<RelPath>,
     #[serde(default)]
     env: Variables,
     /// Versions by package; each combination is a profile.
@@ -58,7 +60,8 @@ struct ProfileTable {
 }
 
 impl ProfileTable {
-    fn expand(&self, name: &Name) -> Result<Vec<(Name, Declared)>> {
+    fn expand(&self, name: &Name, root: &Path) -> Result<Vec<(Name, Declared)>> {
+        let requirements = self.requirements.as_ref().map(|path| root.join(path));
         let mut cells = vec![(name.to_string(), self.spec.as_ref().map_or(Vec::new(), |spec| spec.terms().to_vec()))];
         for (package, versions) in &self.matrix {
             ensure!(!versions.is_empty(), "the matrix lists no version of `{package}`");
@@ -80,20 +83,40 @@ impl ProfileTable {
         }
         let declare = |(name, terms): (String, Vec<Term>)| {
             let spec = Spec::new(terms).context("it has no `spec`")?;
-            let request = Request { spec, arch: self.arch.clone(), slim: self.slim, driver: self.driver.clone() };
-            Ok((name.parse()?, Declared { request, env: self.env.clone() }))
+            let request =
+                Request { arch: self.arch.clone(), slim: self.slim, driver: self.driver.clone(), ..spec.into() };
+            Ok((name.parse()?, Declared { request, env: self.env.clone(), requirements: requirements.clone() }))
         };
         cells.into_iter().map(declare).collect()
     }
 }
 
+/// The file without its comments and blank lines, which would only change the hash.
+fn read_requirements(path: &Path) -> Result<String> {
+    let text = read_text(path)?.with_context(|| format!("`{}` does not exist", path.display()))?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    Ok(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect())
+}
+
 /// A profile as a project declares it.
 #[derive(Clone, Debug)]
 pub struct Declared {
-    /// Its packages.
+    /// Its packages, without the Python requirements.
     pub request: Request,
     /// Its further variables.
     pub env: Variables,
+    /// Read only when needed, since a command may be about to write it.
+    requirements: Option<PathBuf>,
+}
+
+impl Declared {
+    /// Its packages, with the Python requirements.
+    pub fn whole_request(&self) -> Result<Request> {
+        Ok(Request {
+            requirements: self.requirements.as_deref().map(read_requirements).transpose()?,
+            ..self.request.clone()
+        })
+    }
 }
 
 /// A declared, cached build.
@@ -154,7 +177,7 @@ impl Project {
                 text.replace("\r\n", "\n").bytes().take(table.span().start).filter(|byte| *byte == b'\n').count() + 1
             };
             let place = || format!("cannot read the profile `{name}` at line {} of `{}`", line(), path.display());
-            for (name, declared) in table.get_ref().expand(name).with_context(place)? {
+            for (name, declared) in table.get_ref().expand(name, root).with_context(place)? {
                 ensure!(profiles.insert(name.clone(), declared).is_none(), "{}: `{name}` is declared twice", place());
                 ensure!(
                     profiles.len() <= MAX_PROFILES,

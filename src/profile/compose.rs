@@ -1,12 +1,14 @@
 //! Sorts a plan's packages into prefixes, and names them and the profile by their hashes.
 
+use std::collections::BTreeMap;
+
 use super::prefix::Recipe;
 use super::summary::{HostCompiler, Member, PrefixSummary, Summary, Variables};
 use crate::catalog::manifest::{Overlay, Role};
 use crate::common::files::Format;
 use crate::common::fill;
 use crate::common::names::Id;
-use crate::resolve::plan::{Package, Plan};
+use crate::resolve::plan::{Object, Package, Plan};
 
 /// One prefix, and the packages in it.
 pub struct Prefix<'a> {
@@ -16,28 +18,45 @@ pub struct Prefix<'a> {
     pub role: Role,
     /// Its packages, the main one first.
     pub packages: Vec<&'a Package>,
+    /// The objects of each of them.
+    pub contents: Vec<Vec<Id>>,
     /// How to build it.
     pub recipe: Recipe,
 }
 
 impl<'a> Prefix<'a> {
     /// `compiler` is the name of the compiler's prefix, which is a sibling of this one in every view.
-    fn new(role: Role, packages: Vec<&'a Package>, compiler: &str) -> Option<Self> {
-        let mut recipe = Recipe::default();
-        for package in &packages {
+    fn new(role: Role, packages: Vec<&'a Package>, compiler: &str, built: &BTreeMap<&str, Id>) -> Option<Self> {
+        let objects = |package: &&Package| match package.setup.build {
+            Some(_) => built.get(&*package.name).cloned().into_iter().collect(),
+            None => package.objects.iter().map(Object::id).collect(),
+        };
+        let (mut recipe, contents): (_, Vec<Vec<Id>>) = (Recipe::default(), packages.iter().map(objects).collect());
+        for (package, objects) in packages.iter().zip(&contents) {
             let others = packages.iter().filter(|other| other.name != package.name);
             let replaced: Vec<String> = others.flat_map(|other| other.setup.replaces.clone()).collect();
-            recipe.objects.extend(package.objects.iter().map(|object| (object.id(), replaced.clone())));
+            recipe.objects.extend(objects.iter().map(|id| (id.clone(), replaced.clone())));
             let filled = |text| fill(text, |name| (name == "compiler-folder").then(|| compiler.to_owned()));
             recipe.files.extend(package.setup.files.iter().map(|(path, text)| (path.clone(), filled(text))));
             recipe.links.overlay(&package.setup.links);
             recipe.patches.overlay(&package.setup.patches);
+            recipe.stubs.overlay(&package.stubs);
         }
-        let main = packages.first()?;
+        let main = packages.first().filter(|_| !recipe.objects.is_empty() || !recipe.files.is_empty())?;
         let label = format!("{}-{}", main.name, main.version);
         let id = Id::of(&serde_json::json!({ "format": Format, "label": label, "recipe": recipe }), &label);
-        Some(Self { id, role, packages, recipe })
+        Some(Self { id, role, packages, contents, recipe })
     }
+}
+
+/// A package that is built from source.
+pub struct Build<'a> {
+    /// The object that it makes, named by all that the build can see.
+    pub id: Id,
+    /// The package.
+    pub package: &'a Package,
+    /// What it is built with.
+    pub tools: Plan,
 }
 
 /// A plan, arranged for building.
@@ -46,6 +65,8 @@ pub struct Profile<'a> {
     pub plan: &'a Plan,
     /// Its prefixes, each after those it refers to.
     pub prefixes: Vec<Prefix<'a>>,
+    /// Its packages that are built from source, each after those it needs.
+    pub builds: Vec<Build<'a>>,
     /// What activation needs.
     pub summary: Summary,
 }
@@ -53,19 +74,45 @@ pub struct Profile<'a> {
 impl<'a> Profile<'a> {
     /// Arranges `plan`. This reads nothing from disk.
     pub fn new(plan: &'a Plan) -> Self {
+        let from_source = plan.packages.iter().filter(|package| package.setup.build.is_some());
+        let mut from_source: Vec<_> = from_source.map(|package| (package, plan.needed_by(package))).collect();
+        from_source.sort_by_key(|(_, tools)| tools.packages.len());
+        let (mut built, mut builds) = (BTreeMap::new(), Vec::new());
+        for (package, tools) in from_source {
+            let label = format!("{}-{}", package.name, package.version);
+            let inputs = serde_json::json!({
+                "format": Format, "label": label, "run": package.setup.build, "given": package.given,
+                "sources": package.objects.iter().map(Object::id).collect::<Vec<_>>(),
+                "profile": Profile::arrange(&tools, &built).summary.id,
+            });
+            let id = Id::of(&inputs, &label);
+            built.insert(&*package.name, id.clone());
+            builds.push(Build { id, package, tools });
+        }
+        Self { builds, ..Self::arrange(plan, &built) }
+    }
+
+    fn arrange(plan: &'a Plan, built: &BTreeMap<&str, Id>) -> Self {
         let of = |roles: &[Role]| roles.iter().flat_map(|role| plan.in_role(*role)).collect::<Vec<_>>();
         // The sysroot serves the compiler and the base, and makes no prefix without one of them.
         let with_sysroot = |role| match plan.in_role(role).next() {
             Some(main) if main.setup.host_program.is_none() => of(&[role, Role::Sysroot]),
             _ => Vec::new(),
         };
-        let compiler = Prefix::new(Role::Compiler, with_sysroot(Role::Compiler), "none");
+        let compiler = Prefix::new(Role::Compiler, with_sysroot(Role::Compiler), "none", built);
         let folder = compiler.as_ref().map_or("none".into(), |compiler| compiler.id.to_string());
-        let toolkit = Prefix::new(Role::Toolkit, of(&[Role::Toolkit, Role::Library]), &folder);
-        let tools = plan.in_role(Role::Tool).map(|tool| Prefix::new(Role::Tool, vec![tool], &folder));
-        let base = Prefix::new(Role::Base, with_sysroot(Role::Base), &folder);
+        let prefix = |role, packages| Prefix::new(role, packages, &folder, built);
+        let toolkit = prefix(Role::Toolkit, of(&[Role::Toolkit, Role::Library]));
+        let (joining, own): (Vec<_>, Vec<_>) = of(&[Role::Tool, Role::Driver])
+            .into_iter()
+            .partition(|it| it.setup.joins.as_ref().is_some_and(|name| plan.package(name).is_some()));
+        let tools = own.into_iter().map(|tool| {
+            let joined = joining.iter().filter(|it| it.setup.joins.as_ref() == Some(&tool.name));
+            prefix(tool.role, [tool].into_iter().chain(joined.copied()).collect())
+        });
+        let base = prefix(Role::Base, with_sysroot(Role::Base));
         let prefixes: Vec<Prefix> = [compiler, toolkit].into_iter().chain(tools).chain([base]).flatten().collect();
-        Self { summary: summarise(plan, &prefixes), plan, prefixes }
+        Self { summary: summarise(plan, &prefixes), plan, prefixes, builds: Vec::new() }
     }
 }
 
@@ -89,7 +136,10 @@ fn summarise(plan: &Plan, prefixes: &[Prefix]) -> Summary {
         });
     let packages: Vec<Member> = plan.packages.iter().map(member).collect();
     let variables = variables(plan, prefixes);
-    let driver = plan.in_role(Role::Toolkit).find_map(|toolkit| toolkit.fits.driver.clone());
+    let driver = [Role::Driver, Role::Toolkit]
+        .into_iter()
+        .flat_map(|role| plan.in_role(role))
+        .find_map(|it| it.fits.driver.clone());
     let slim = plan.packages.iter().any(|package| package.slim);
     let commands: Vec<_> = plan.packages.iter().map(|package| &package.setup.commands).collect();
     let prefixes: Vec<PrefixSummary> = prefixes.iter().map(prefix).collect();

@@ -3,6 +3,7 @@
 pub mod compose;
 pub mod placeholder;
 pub mod prefix;
+mod stub;
 pub mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,12 +12,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
-use crate::catalog::manifest::Role;
+use crate::catalog::manifest::{Role, Setup};
 use crate::common::files::read_json;
 use crate::common::names::{Id, RelPath};
 use crate::common::report;
 use crate::fetch::Fetcher;
-use crate::resolve::plan::Plan;
+use crate::resolve::plan::{Object, Plan};
 use crate::store::entry::{Finished, Staged};
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::Listing;
@@ -84,28 +85,38 @@ pub fn all(store: &Store) -> Result<Vec<(Shelf, Summary)>> {
 }
 
 impl Profile<'_> {
-    /// Fetches and builds whatever `view` lacks or has `damaged`. The caller holds the store lock.
-    pub fn realise(&self, store: &Store, view: View, damaged: &BTreeSet<Id>, fetcher: &Fetcher) -> Result<()> {
-        let shown: Vec<&Prefix> = self.prefixes.iter().filter(|prefix| view.shows(prefix.role)).collect();
-        let packages = || shown.iter().flat_map(|prefix| &prefix.packages);
+    fn shown(&self, view: View) -> impl Iterator<Item = &Prefix<'_>> {
+        self.prefixes.iter().filter(move |prefix| view.shows(prefix.role))
+    }
+
+    /// The objects of `view` that are unpacked from archives.
+    pub fn archives(&self, view: View) -> impl Iterator<Item = &Object> {
+        let packages = self.shown(view).flat_map(|prefix| &prefix.packages);
+        packages.filter(|package| package.setup.build.is_none()).flat_map(|package| &package.objects)
+    }
+
+    /// Tells the user the limits and licences of the packages that the store lacks.
+    pub fn announce(&self, store: &Store, view: View) {
+        let packages = self.shown(view).flat_map(|prefix| prefix.packages.iter().zip(&prefix.contents));
         let mut licences = BTreeMap::<&str, Vec<String>>::new();
-        for package in packages().filter(|it| it.objects.iter().any(|object| !store.has(Shelf::Objects, &object.id())))
-        {
+        for (package, _) in packages.filter(|(_, objects)| objects.iter().any(|id| !store.has(Shelf::Objects, id))) {
             package.setup.note.iter().for_each(|note| report::notice(format_args!("note: {package} {note}")));
-            package
-                .setup
-                .licence
-                .iter()
-                .for_each(|licence| licences.entry(licence).or_default().push(package.to_string()));
+            package.setup.licence.iter().for_each(|it| licences.entry(it).or_default().push(package.to_string()));
         }
         for (licence, packages) in licences {
             report::notice(format_args!("note: using {} means accepting {licence}", packages.join(" and ")));
         }
-        store.install(packages().flat_map(|package| &package.objects), damaged, fetcher)?;
+    }
+
+    /// Fetches and composes whatever `view` lacks or has `damaged`.
+    ///
+    /// The caller holds the store lock, and has made the objects that are built from source.
+    pub fn realise(&self, store: &Store, view: View, damaged: &BTreeSet<Id>, fetcher: &Fetcher) -> Result<()> {
+        store.install(self.archives(view), damaged, fetcher)?;
 
         let (shelf, location) = (view.shelf(), view.location(store));
         // In sorted order, so that two processes never wait for each other.
-        let mut ordered = shown.clone();
+        let mut ordered: Vec<&Prefix> = self.shown(view).collect();
         ordered.sort_by_key(|prefix| &prefix.id);
         let mut staged = Vec::new();
         for prefix in ordered {
@@ -132,7 +143,7 @@ impl Profile<'_> {
         let mut commands = BTreeMap::<RelPath, String>::new();
         for prefix in &self.prefixes {
             let shown = match prefix.role {
-                Role::Base => continue,
+                Role::Base | Role::Driver => continue,
                 // nvcc finds its root from the path it was started by, so its own `bin` goes on `PATH`.
                 Role::Toolkit => {
                     tree.link("toolkit".parse()?, format!("../{}", prefix.id))?;
@@ -150,16 +161,22 @@ impl Profile<'_> {
 }
 
 impl Prefix<'_> {
-    /// The listed commands; with no list, all in `bin` of the source named like the package, or else of every source.
+    /// Each package's listed commands; with no list, all in `bin` of its source of the same name, or else of every source.
     fn commands(&self, store: &Store) -> Result<Vec<RelPath>> {
-        let Some(main) = self.packages.first() else { return Ok(Vec::new()) };
-        if !main.setup.commands.is_empty() {
-            return main.setup.commands.iter().map(|name| format!("bin/{name}").parse()).collect();
-        }
-        let namesake = main.objects.iter().find(|object| *object.name == *main.name);
-        let mut paths: Vec<RelPath> = main.setup.files.keys().chain(main.setup.links.keys()).cloned().collect();
-        for object in main.objects.iter().filter(|object| namesake.is_none_or(|it| it.name == object.name)) {
-            paths.extend(store.record(Shelf::Objects, &object.id())?.files.into_keys());
+        let mut paths = Vec::new();
+        for (package, objects) in self.packages.iter().zip(&self.contents).filter(|(it, _)| it.role != Role::Sysroot) {
+            let Setup { commands, files, links, .. } = &package.setup;
+            for name in commands {
+                paths.push(format!("bin/{name}").parse()?);
+            }
+            if commands.is_empty() {
+                let namesake = package.objects.iter().find(|it| *it.name == *package.name).map(Object::id);
+                let namesake = namesake.filter(|id| objects.contains(id));
+                paths.extend(files.keys().chain(links.keys()).cloned());
+                for id in objects.iter().filter(|id| namesake.as_ref().is_none_or(|it| it == *id)) {
+                    paths.extend(store.record(Shelf::Objects, id)?.files.into_keys());
+                }
+            }
         }
         paths.retain(|path| path.folders().eq(["bin"]));
         Ok(paths)

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
-use super::placeholder;
-use crate::catalog::manifest::Patch;
+use super::{placeholder, stub};
+use crate::catalog::manifest::{Patch, Stub};
 use crate::common::error::refuse;
 use crate::common::globs;
 use crate::common::names::{Id, RelPath};
@@ -29,6 +29,9 @@ pub struct Recipe {
     pub links: BTreeMap<RelPath, RelPath>,
     /// Edits.
     pub patches: Vec<Patch>,
+    /// Link stubs to generate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stubs: Vec<Stub>,
 }
 
 /// Where a path's content comes from.
@@ -45,6 +48,12 @@ impl Recipe {
         drop_dead_links(&mut contents);
         let mut patches = self.patches.iter().map(Edit::new).collect::<Result<Vec<_>>>()?;
         let mut tree = Tree::new(root);
+        for stub in &self.stubs {
+            // Build systems look for a library in `lib`, and the loader hook knows a stub by its place.
+            let name = format!("{}.so", stub.soname.split(".so").next().unwrap_or_default());
+            tree.file(format!("lib/stubs/{name}").parse()?, false, &mut stub::library(stub)?.as_slice())?;
+            contents.insert(format!("lib/{name}").parse()?, Content::Link(format!("stubs/{name}")));
+        }
         for (path, content) in contents {
             match content {
                 Content::Link(text) => tree.link(path, text)?,

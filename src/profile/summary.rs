@@ -37,6 +37,16 @@ impl Summary {
     pub fn prefix(&self, role: Role) -> Option<&PrefixSummary> {
         self.prefixes.iter().find(|prefix| prefix.role == role)
     }
+
+    /// The package that has `role`; for libraries and tools, the first.
+    pub fn member(&self, role: Role) -> Option<&Member> {
+        self.packages.iter().find(|package| package.role == role)
+    }
+
+    /// The objects that `view` is made of.
+    pub fn objects(&self, view: super::View) -> impl Iterator<Item = &Id> {
+        self.prefixes.iter().filter(move |prefix| view.shows(prefix.role)).flat_map(|prefix| &prefix.objects)
+    }
 }
 
 /// A package in a profile.

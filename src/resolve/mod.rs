@@ -3,6 +3,7 @@
 pub mod package;
 pub mod plan;
 mod search;
+mod torch;
 
 use std::collections::BTreeSet;
 
@@ -13,8 +14,8 @@ use crate::common::commas;
 use crate::common::error::{Hint, refuse};
 use crate::common::names::Name;
 use crate::host::Platform;
-use crate::spec::{Request, Spec, Term};
-use plan::{Package, Plan};
+use crate::spec::{AUTO, Request, Spec, Term};
+use plan::{Given, Package, Plan, REQUIREMENTS};
 use search::{Candidate, Choice, Contents, Search};
 
 /// Resolves requests against one catalog.
@@ -38,7 +39,11 @@ impl<'a> Resolver<'a> {
 
     /// Picks the newest releases that fit the request and each other.
     pub fn resolve(&self, request: &Request) -> Result<Plan> {
-        let request = &Request { spec: self.normalise(&request.spec)?, ..request.clone() };
+        let mut spec = self.normalise(&request.spec)?;
+        if request.requirements.is_some() {
+            spec = spec.with(Term::bare(REQUIREMENTS.parse()?));
+        }
+        let request = &Request { spec, ..request.clone() };
         let mut kept: Vec<&Package> = self.locked.iter().collect();
         loop {
             let usable = kept.clone();
@@ -101,6 +106,13 @@ impl<'a> Resolver<'a> {
 
     fn check_exists(&self, term: &Term) -> Result<()> {
         let Term { name, version, edition, .. } = term;
+        match &**name {
+            REQUIREMENTS => refuse!("a spec cannot name `{name}`"; "write `{name} = \"FILE\"` in the profile instead"),
+            AUTO => {
+                refuse!("`{name}` depends on the machine, so no project file can hold it"; "`gpustore add auto` writes what it means here")
+            }
+            _ => {}
+        }
         let mut releases: Vec<_> =
             self.locked.iter().filter(|it| it.name == *name).map(|it| (&it.version, &it.edition)).collect();
         if releases.is_empty() || self.catalog.find(name).is_some() {
@@ -136,10 +148,12 @@ impl<'a> Resolver<'a> {
         wanted.extend(chosen.iter().filter_map(|other| other.fits.uses.get(candidate.name)).flatten().cloned());
         Ok(match candidate.contents {
             Contents::Locked(package) => {
-                (package.components == wanted && package.slim == request.slim).then(|| package.clone())
+                let given = Given::new(&package.name, &package.setup, request);
+                (package.components == wanted && package.slim == request.slim && package.given == given)
+                    .then(|| package.clone())
             }
             Contents::Catalog(entry, release) => {
-                Some(package::build(entry, release, self.platform, wanted, &typed, request.slim)?)
+                Some(package::build(entry, release, self.platform, wanted, &typed, request)?)
             }
         })
     }

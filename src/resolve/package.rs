@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::plan::{Object, Package};
+use super::plan::{Given, Object, Package};
 use crate::catalog::Entry;
 use crate::catalog::manifest::{Pick, Release};
 use crate::catalog::source::{Layout, Source};
@@ -14,6 +14,7 @@ use crate::common::error::{nearest, refuse};
 use crate::common::names::{Name, RelPath};
 use crate::common::{commas, fill, globs};
 use crate::host::Platform;
+use crate::spec::Request;
 
 /// The component that stands for a package's usual ones.
 pub const DEFAULT: &str = "default";
@@ -51,6 +52,17 @@ pub fn layout(pick: &Pick, key: &RelPath) -> Layout {
     layout
 }
 
+/// The store object of the source `key`, if `release` pins it.
+pub fn object(pick: &Pick, release: &Release, key: RelPath) -> Option<Object> {
+    let mut source = source(release, &key)?.clone();
+    source.version.get_or_insert_with(|| release.version.to_string());
+    if !release.sources.contains_key(&key) {
+        // The ranges were pinned for another selection.
+        source.ranges.clear();
+    }
+    Some(Object { layout: layout(pick, &key), name: key, source })
+}
+
 /// The components that `release` has: those whose first source it pins.
 pub fn components<'a>(pick: &'a Pick, release: &Release) -> Vec<&'a Name> {
     let pinned = |keys: &Vec<RelPath>| keys.first().is_some_and(|key| source(release, key).is_some());
@@ -86,8 +98,9 @@ pub fn build(
     platform: Platform,
     wanted: BTreeSet<Name>,
     typed: &BTreeSet<Name>,
-    slim: bool,
+    request: &Request,
 ) -> Result<Package> {
+    let slim = request.slim;
     let rule = entry.rule(release, platform);
     let pick = expand(&rule.pick, release, platform)?;
     let known = components(&pick, release);
@@ -99,15 +112,7 @@ pub fn build(
             None => refuse!("{message}"; "it has {}", commas(&known)),
         }
     }
-    let objects = source_keys(&pick, release, &wanted, slim)?.into_iter().filter_map(|key| {
-        let mut source = source(release, &key)?.clone();
-        source.version.get_or_insert_with(|| release.version.to_string());
-        if !release.sources.contains_key(&key) {
-            // The ranges were pinned for another selection.
-            source.ranges.clear();
-        }
-        Some(Object { layout: layout(&pick, &key), name: key, source })
-    });
+    let objects = source_keys(&pick, release, &wanted, slim)?.into_iter().filter_map(|key| object(&pick, release, key));
     Ok(Package {
         name: entry.name.clone(),
         version: release.version.clone(),
@@ -116,6 +121,8 @@ pub fn build(
         objects: objects.collect(),
         components: wanted,
         slim,
+        given: Given::new(&entry.name, &rule.setup, request),
+        stubs: if slim { release.stubs.clone() } else { Vec::new() },
         fits: rule.fits,
         setup: expand(&rule.setup, release, platform)?,
     })

@@ -5,13 +5,18 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::manifest::{Fits, Role, Setup};
+use crate::catalog::manifest::{Fits, Role, Setup, Stub};
 use crate::catalog::source::{Layout, Source};
 use crate::common::files::Format;
 use crate::common::is_default;
 use crate::common::names::{Id, Name, RelPath};
 use crate::host::Platform;
+use crate::spec::Request;
+use crate::spec::arch::Archs;
 use crate::spec::version::Version;
+
+/// The package that a profile's Python requirements become.
+pub const REQUIREMENTS: &str = "requirements";
 
 /// The packages of one profile on one platform.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +37,22 @@ impl Plan {
     /// The package called `name`.
     pub fn package(&self, name: &str) -> Option<&Package> {
         self.packages.iter().find(|package| &*package.name == name)
+    }
+
+    /// The part of this plan that `package` is built with: what it names, what those name in turn, and the base.
+    pub fn needed_by(&self, package: &Package) -> Self {
+        let (mut needed, mut open) = (BTreeSet::new(), vec![package]);
+        open.extend(self.in_role(Role::Base));
+        while let Some(Package { name, fits, .. }) = open.pop() {
+            if needed.insert(name) {
+                open.extend(fits.requires.keys().chain(fits.uses.keys()).filter_map(|name| self.package(name)));
+                // A preferred package is absent only if the spec named another compiler.
+                let compiler = || self.in_role(Role::Compiler).next();
+                open.extend(fits.prefers.keys().filter_map(|name| self.package(name).or_else(compiler)));
+            }
+        }
+        let packages = self.packages.iter().filter(|it| needed.contains(&it.name) && it.name != package.name);
+        Self { platform: self.platform, packages: packages.cloned().collect() }
     }
 }
 
@@ -59,9 +80,38 @@ pub struct Package {
     /// What it adds to a profile.
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Setup,
-    /// Its store objects.
+    /// What its recipe is given, if it has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given: Given,
+    /// Link stubs for the libraries that were left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stubs: Vec<Stub>,
+    /// Its store objects; with a recipe, its sources.
     #[serde(default, rename = "object", skip_serializing_if = "is_default")]
     pub objects: Vec<Object>,
+}
+
+/// The parts of a request that a recipe's output depends on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Given {
+    /// The GPUs to build for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arch: Archs,
+    /// The Python requirements to install.
+    #[serde(skip_serializing_if = "is_default")]
+    pub requirements: Option<String>,
+}
+
+impl Given {
+    /// What `request` gives to the package `name`, which has `setup`.
+    pub fn new(name: &str, setup: &Setup, request: &Request) -> Self {
+        match setup.build {
+            None => Self::default(),
+            Some(_) if name == REQUIREMENTS => Self { requirements: request.requirements.clone(), ..Self::default() },
+            Some(_) => Self { arch: request.arch.clone(), ..Self::default() },
+        }
+    }
 }
 
 impl fmt::Display for Package {

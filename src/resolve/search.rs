@@ -47,16 +47,19 @@ impl Candidate<'_> {
     }
 
     /// Why this cannot serve the request's architectures and driver.
-    fn objection_to_request(&self, request: &Request) -> Option<String> {
+    fn objection_to_request(&self, request: &Request, has_own_driver: bool) -> Option<String> {
         for arch in request.arch.iter().map(Arch::processor) {
-            if let Some(known) = self.fits.archs.as_ref().filter(|known| !known.iter().any(|known| *known == arch)) {
+            if let Some(known) =
+                self.fits.archs.as_ref().filter(|known| !known.is_empty() && !known.iter().any(|known| *known == arch))
+            {
                 return Some(format!("{} cannot build for {arch}, only for {}", self.title(), commas(known.iter())));
             }
             if let Some(oldest) = self.fits.oldest_arch.as_ref().filter(|oldest| arch < **oldest) {
                 return Some(format!("{} supports no GPU older than {oldest}, so not {arch}", self.title()));
             }
         }
-        let (driver, floor) = (request.driver.as_ref()?, &self.fits.driver.as_ref()?.floor);
+        let needs = self.fits.driver.as_ref().filter(|_| !has_own_driver || self.role == Role::Driver);
+        let (driver, floor) = (request.driver.as_ref()?, &needs?.floor);
         // `driver = "525"` names a branch, and so any driver in it.
         (driver < floor && !floor.starts_with(driver))
             .then(|| format!("{} needs driver {floor} or later, not {driver}", self.title()))
@@ -64,7 +67,9 @@ impl Candidate<'_> {
 
     /// Why this does not allow `other` beside it.
     fn objection_to(&self, other: &Self) -> Option<String> {
-        if self.role == other.role && matches!(self.role, Role::Toolkit | Role::Compiler | Role::Sysroot) {
+        let is_rival = self.role == other.role
+            && matches!(self.role, Role::Toolkit | Role::Compiler | Role::Sysroot | Role::Driver);
+        if is_rival || self.fits.excludes.contains(other.name) {
             return Some(format!("{} and {} cannot be in one profile", self.title(), other.title()));
         }
         let mut ranges =
@@ -153,7 +158,9 @@ impl<'a> Search<'a> {
             .find("base")
             .filter(|base| base.releases_for(self.resolver.platform).next().is_some());
         let needed = named.chain(required).chain(base.map(|base| &base.name)).filter(open);
-        let needed = needed.map(|name| (self.role(name), name, None)).min_by_key(|(role, name, _)| (*role, *name));
+        let wish = |name| chosen.iter().find_map(|it| it.fits.prefers.get(name));
+        let needed =
+            needed.map(|name| (self.role(name), name, wish(name))).min_by_key(|(role, name, _)| (*role, *name));
         let preferred = chosen.iter().flat_map(|it| &it.fits.prefers).filter(|(name, _)| open(name));
         let preferred = preferred
             .map(|(name, range)| (self.role(name), name, Some(range)))
@@ -165,6 +172,7 @@ impl<'a> Search<'a> {
     fn extend(&self, chosen: &mut Choice<'a>) -> Result<bool> {
         let Some((name, preferred)) = self.next(chosen) else { return Ok(true) };
         let term = self.request.spec.terms().iter().find(|term| term.name == name);
+        let has_own_driver = self.request.spec.terms().iter().any(|term| self.role(&term.name) == Some(Role::Driver));
         let mut candidates = self.candidates(&name);
         candidates.retain(|it| term.is_none_or(|term| it.matches(term)));
         if let Some(range) = preferred {
@@ -183,7 +191,7 @@ impl<'a> Search<'a> {
                 |other: &Rc<Candidate<'a>>| other.objection_to(&candidate).or_else(|| candidate.objection_to(other));
             if let Some(reason) = chosen.iter().find_map(clash) {
                 self.dead_end(2 * chosen.len(), reason);
-            } else if let Some(reason) = candidate.objection_to_request(self.request) {
+            } else if let Some(reason) = candidate.objection_to_request(self.request, has_own_driver) {
                 self.dead_end(2 * chosen.len() + 1, reason);
             } else {
                 chosen.push(candidate);

@@ -49,7 +49,7 @@ pub fn run(job: &Job) -> Result<u8> {
     }
     writable.extend(["tmp", "home"].map(|name| job.scratch.path().join(name)));
     let hooks = hooks::folder(store)?;
-    let driver = if openings.gpu { Driver::find() } else { Driver::default() };
+    let driver = job.driver();
     let (env, abi) = (environment(job, &hooks, &driver)?, abi()?);
     supervise::call(CloneFlags::empty(), |caller| {
         nix::sys::prctl::set_child_subreaper(true)?;
@@ -81,7 +81,7 @@ pub fn run(job: &Job) -> Result<u8> {
 fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     let scratch = job.scratch.path();
-    let (home, base) = (scratch.join("home"), job.sandbox.activation.store.path(Shelf::Host, job.base()?));
+    let (home, base) = (scratch.join("home"), job.sandbox.activation.holder.path(Shelf::Host, job.base()?));
     let mut env = job.fixed_env(&home, &scratch.join("tmp"), hooks, job.certificates().as_deref());
     // By name, through the loader hook: `LD_PRELOAD` cannot hold a path with a space.
     env.extend([("LD_PRELOAD".into(), hooks::NVCC.into()), ("PWD".into(), text(job.folder.into()))]);
@@ -106,7 +106,7 @@ fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
 }
 
 fn rules(job: &Job, writable: &[PathBuf], hooks: &Path, driver: &Driver) -> Result<RulesetCreated> {
-    let (store, openings) = (job.sandbox.activation.store, job.sandbox.openings);
+    let (store, openings) = (job.sandbox.activation.holder, job.sandbox.openings);
     let mut readable: Vec<PathBuf> = job.closure().map(|id| store.path(Shelf::Host, id)).collect();
     readable.extend([hooks.into(), job.scratch.path().join("driver")]);
     readable.extend(host_libc::files().into_iter().chain(PLACES.confined_reads.iter().cloned()));

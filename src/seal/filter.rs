@@ -23,9 +23,9 @@ fn case(argument: u8, operation: SeccompCmpOp, value: u64) -> Result<SeccompRule
 
 fn compile(rules: Rules, action: SeccompAction) -> Result<BpfProgram> {
     // An x86-64 kernel may answer each call under a second number too. Other ABIs are killed by the filter's preamble.
-    let x32 =
-        rules.iter().map(|(call, cases)| (X32 | if *call == libc::SYS_ioctl { 514 } else { *call }, cases.clone()));
-    let rules: BTreeMap<_, _> = x32.filter(|_| cfg!(target_arch = "x86_64")).chain(rules.clone()).collect();
+    let x32 = |(call, cases)| (X32 | if call == libc::SYS_ioctl { 514 } else { call }, cases);
+    let twins = rules.clone().into_iter().map(x32).filter(|_| cfg!(target_arch = "x86_64"));
+    let rules: BTreeMap<_, _> = twins.chain(rules).collect();
     Ok(SeccompFilter::new(rules, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()?)
 }
 
@@ -45,7 +45,8 @@ pub fn network(landlock_guards_unix_sockets: bool) -> Result<BpfProgram> {
     let mut rules = Vec::new();
     if !landlock_guards_unix_sockets {
         // A datagram socket, which is also what a raw one becomes, can send to any address without connecting.
-        let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| case(1, MaskedEq(SOCKET_KIND), kind as _));
+        let datagrams =
+            [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| case(1, MaskedEq(SOCKET_KIND), kind.cast_unsigned().into()));
         let datagrams = datagrams.into_iter().collect::<Result<Vec<_>>>()?;
         sockets.extend(datagrams.clone());
         rules.extend([(libc::SYS_connect, Vec::new()), (libc::SYS_socketpair, datagrams)]);

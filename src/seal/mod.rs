@@ -7,6 +7,7 @@ mod confined;
 mod filter;
 mod metadata;
 mod mounts;
+pub mod recipe;
 mod sealed;
 mod supervise;
 pub mod task;
@@ -25,6 +26,8 @@ use crate::common::error::{one_line, refuse};
 use crate::common::names::{Id, Variable};
 use crate::common::{dirs, report};
 use crate::host::PLACES;
+use crate::host::driver::Driver;
+use crate::host::jobs::memory_kills;
 use crate::profile::View;
 use crate::store::scratch::Scratch;
 use crate::unpack::tree::EPOCH;
@@ -78,6 +81,11 @@ impl Kind {
         refuse!("cannot sandbox the build: {}", reasons.join(", and "); "{}", remedy());
     }
 
+    /// Where a command that is run in `folder` sees it.
+    fn folder_inside(self, folder: &Path) -> &Path {
+        if self == Self::Namespaces { sealed::PROJECT.as_ref() } else { folder }
+    }
+
     /// The view of the profile that it runs in.
     pub fn view(self) -> View {
         match self {
@@ -85,6 +93,11 @@ impl Kind {
             Self::Landlock => View::Confined,
         }
     }
+}
+
+/// The command that runs a declared script. Further words become its arguments.
+pub fn bash(script: &str) -> Vec<OsString> {
+    ["bash", "-e", "-o", "pipefail", "-c", script, "bash"].map(OsString::from).into()
 }
 
 /// The one line that would let this machine seal builds.
@@ -203,10 +216,15 @@ impl Sandbox<'_> {
         for name in ["tmp", "home"] {
             fs_err::create_dir(scratch.path().join(name))?;
         }
-        match self.kind {
+        let kills = memory_kills();
+        let status = match self.kind {
             Kind::Namespaces => sealed::run(&job),
             Kind::Landlock => confined::run(&job),
+        }?;
+        if status != 0 && memory_kills() > kills {
+            report::warn("the kernel killed a process for want of memory; try fewer jobs, as in `--env MAX_JOBS=1`");
         }
+        Ok(status)
     }
 }
 
@@ -230,6 +248,16 @@ impl Job<'_> {
     fn closure(&self) -> impl Iterator<Item = &Id> {
         let summary = self.sandbox.activation.summary;
         summary.prefixes.iter().map(|prefix| &prefix.id).chain([&summary.id])
+    }
+
+    /// What `--gpu` lets in; nothing without it.
+    fn driver(&self) -> Driver {
+        let Sandbox { kind, activation, openings } = self.sandbox;
+        if !openings.gpu {
+            return Driver::default();
+        }
+        activation.warn_of_old_driver();
+        Driver::find(activation.own_driver(kind.view()))
     }
 
     fn base(&self) -> Result<&Id> {

@@ -17,11 +17,10 @@ use crate::activate::changes::Env;
 use crate::activate::{FALLBACK, LIBRARIES, SLIM_STUBS, hooks, use_loader_hook};
 use crate::common::files::{children, file_name};
 use crate::host::PLACES;
-use crate::host::driver::Driver;
 use crate::profile::{SEALED_ROOT, View};
 use crate::store::Shelf;
 
-const PROJECT: &str = "/build";
+pub const PROJECT: &str = "/build";
 const HOME: &str = "/home/builder";
 const HOOKS: &str = "/gpustore/hooks";
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -114,7 +113,7 @@ fn raise_loopback() -> nix::Result<()> {
     // SAFETY: an `ifreq` of zeros is valid, and outlives the call that reads it.
     unsafe {
         let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
+        request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| libc::c_char::from_ne_bytes([byte])));
         request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
         Errno::result(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)).map(drop)
     }
@@ -150,7 +149,7 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
     job.certificates().map(|bundle| root.bind_read_only(bundle, CERTIFICATES)).transpose()?;
 
     if job.sandbox.openings.gpu {
-        let driver = Driver::find();
+        let driver = job.driver();
         driver.libraries.iter().try_for_each(|(name, file)| root.bind_read_only(file, format!("/lib64/{name}")))?;
         driver
             .programs
@@ -168,7 +167,7 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
 
 /// The closure under `/gpustore`, and links to it from where programs expect things.
 fn add_profile(root: &Root, job: &Job, hooks: &Path, env: &Env) -> Result<()> {
-    let (store, sealed) = (job.sandbox.activation.store, Path::new(SEALED_ROOT));
+    let (store, sealed) = (job.sandbox.activation.holder, Path::new(SEALED_ROOT));
     let on_host =
         |inside: &Path| -> Result<PathBuf> { Ok(store.shelf(Shelf::Sealed).join(inside.strip_prefix(sealed)?)) };
     job.closure().try_for_each(|id| root.bind_read_only(store.path(Shelf::Sealed, id), sealed.join(id)))?;

@@ -64,16 +64,20 @@ impl Arch {
         match style {
             Style::Cmake => format!("{number}{suffix}{}", if *ptx { "" } else { "-real" }),
             Style::Torch => self.to_string(),
-            Style::Number => number.to_string(),
+            Style::Number | Style::Commas => number.to_string(),
         }
     }
+}
+
+fn squeezed(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect()
 }
 
 impl FromStr for Arch {
     type Err = anyhow::Error;
 
     fn from_str(typed: &str) -> Result<Self> {
-        let text: String = typed.to_lowercase().split_whitespace().collect();
+        let text = squeezed(typed);
         let target =
             |rest: &str| rest.len() >= 3 && rest.chars().all(|c| c.is_ascii_alphanumeric() || ":+-".contains(c));
         if text.strip_prefix("gfx").is_some_and(target) {
@@ -113,6 +117,8 @@ pub enum Style {
     Torch,
     /// `80;90`
     Number,
+    /// `80,90` or `gfx90a,gfx942`
+    Commas,
 }
 
 /// A set of targets, oldest first.
@@ -134,7 +140,7 @@ impl Archs {
     pub fn spell(&self, style: Style) -> String {
         let mut items: Vec<String> = self.iter().map(|arch| arch.spell(style)).collect();
         items.dedup();
-        items.join(";")
+        items.join(if style == Style::Commas { "," } else { ";" })
     }
 }
 
@@ -145,7 +151,9 @@ impl FromStr for Archs {
     fn from_str(text: &str) -> Result<Self> {
         let mut items: Vec<String> = Vec::new();
         for part in text.split([',', ';']).map(str::trim).filter(|part| !part.is_empty()) {
-            let is_card = part.starts_with(char::is_alphabetic) && part.contains(' ') && part.parse::<Arch>().is_ok();
+            let is_card = part.starts_with(char::is_alphabetic)
+                && part.contains(' ')
+                && Arch::parse_card(&squeezed(part)).is_some();
             let words = if is_card { vec![part] } else { part.split_whitespace().collect() };
             for word in words {
                 match items.last_mut() {

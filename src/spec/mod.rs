@@ -16,6 +16,9 @@ use crate::common::{is_default, serde_as_text};
 use arch::Archs;
 use version::Version;
 
+/// The term that stands for whatever fits the installed PyTorch.
+pub const AUTO: &str = "auto";
+
 /// One `name[-version][@edition][:components]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Term {
@@ -183,10 +186,13 @@ pub struct Request {
     /// The oldest driver that must be able to run the result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub driver: Option<Version>,
+    /// The text of a Python requirements file. A lock holds it once, in the package that it makes.
+    #[serde(skip)]
+    pub requirements: Option<String>,
 }
 
 impl From<Spec> for Request {
     fn from(spec: Spec) -> Self {
-        Self { spec, arch: Archs::default(), slim: false, driver: None }
+        Self { spec, arch: Archs::default(), slim: false, driver: None, requirements: None }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -14,7 +15,7 @@ use super::{Area, Shelf, Store};
 use crate::common::files::{Format, read_json, remove_tree};
 use crate::common::names::{Id, RelPath};
 use crate::unpack::listing::{FileInfo, Listing, Node};
-use crate::unpack::tree::RECORD;
+use crate::unpack::tree::{RECORD, Tree};
 
 /// What an entry held when it was published.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +31,8 @@ pub struct Staged {
     shelf: Shelf,
     folder: PathBuf,
     place: PathBuf,
+    /// Whether a damaged entry is in its place.
+    replaces: bool,
     _lock: Lock,
 }
 
@@ -62,7 +65,31 @@ impl Store {
     pub fn stage(&self, shelf: Shelf, id: &Id, damaged: bool) -> Result<Option<Staged>> {
         let lock = self.lock_entry(&format!("{}-{id}", shelf.name()))?;
         let (folder, place) = (self.shelf(shelf).join(format!(".tmp-{id}")), self.path(shelf, id));
-        Ok((damaged || !self.has(shelf, id)).then_some(()).map(|()| Staged { shelf, folder, place, _lock: lock }))
+        Ok((damaged || !self.has(shelf, id)).then_some(()).map(|()| Staged {
+            shelf,
+            folder,
+            place,
+            replaces: damaged,
+            _lock: lock,
+        }))
+    }
+
+    /// Makes an object of files that are on disk already, where `original` says; `None` if it exists.
+    pub fn assemble(
+        &self,
+        id: &Id,
+        files: &Listing,
+        original: impl Fn(&RelPath, &FileInfo) -> PathBuf,
+    ) -> Result<Option<Finished>> {
+        let Some(staged) = self.stage(Shelf::Objects, id, false)? else { return Ok(None) };
+        let mut tree = Tree::new(staged.fresh()?);
+        for (path, node) in files {
+            match node {
+                Node::File(info) => tree.share(path.clone(), &original(path, info), info.clone())?,
+                Node::Link(text) => tree.link(path.clone(), path.link_text(&path.follow(text)?))?,
+            }
+        }
+        self.finish(staged, tree.finish()?).map(Some)
     }
 
     /// Records what was built and makes it read-only.
@@ -87,6 +114,7 @@ impl Store {
     }
 
     /// Publishes entries in the order given. One sync covers them all, so a power cut cannot leave a hollow one.
+    #[expect(clippy::needless_pass_by_value, reason = "dropping them releases their locks")]
     pub fn publish(&self, entries: Vec<Finished>) -> Result<()> {
         if entries.is_empty() {
             return Ok(());
@@ -95,10 +123,14 @@ impl Store {
             .map_err(std::io::Error::from)
             .context("cannot sync the store")?;
         for Finished(staged) in &entries {
-            if staged.place.exists() {
+            if staged.replaces && staged.place.exists() {
                 self.unpublish(&staged.place)?;
             }
-            fs_err::rename(&staged.folder, &staged.place)?;
+            match fs_err::rename(&staged.folder, &staged.place) {
+                // An NFS client may not have seen that another node published it.
+                Err(error) if matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {}
+                other => other?,
+            }
         }
         let shelves: BTreeSet<Shelf> = entries.iter().map(|Finished(staged)| staged.shelf).collect();
         shelves.into_iter().try_for_each(|shelf| Ok(fs_err::File::open(self.shelf(shelf))?.sync_all()?))
@@ -127,7 +159,10 @@ pub fn pool_name(info: &FileInfo) -> String {
 /// This only saves space, so a file system that refuses a link is no error.
 fn store_once(pool: &Path, root: &Path, path: &RelPath, info: &FileInfo) -> Result<()> {
     let (pooled, file) = (pool.join(pool_name(info)), root.join(path));
-    if !std::fs::hard_link(&file, &pooled).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists) {
+    if !std::fs::hard_link(&file, &pooled).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
+        return Ok(());
+    }
+    if fs_err::metadata(&file)?.ino() == pooled.metadata().map_or(0, |it| it.ino()) {
         return Ok(());
     }
     // The pooled file may have been damaged, or left hollow by a power cut.
@@ -139,8 +174,6 @@ fn store_once(pool: &Path, root: &Path, path: &RelPath, info: &FileInfo) -> Resu
     let spare = root.join(RECORD);
     if std::fs::hard_link(&pooled, &spare).is_ok() {
         fs_err::rename(&spare, &file)?;
-        // Renaming does nothing if both were one inode already.
-        remove_tree(&spare)?;
     }
     Ok(())
 }

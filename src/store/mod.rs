@@ -61,6 +61,8 @@ pub enum Area {
     Projects,
     /// Profiles that `env` gave to a terminal session.
     Sessions,
+    /// Entries that a file outside the store refers to.
+    Keepers,
     /// Scratch space of running builds.
     Scratch,
     /// Tools' caches, by profile.
@@ -68,7 +70,7 @@ pub enum Area {
 }
 
 impl Area {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Files,
         Self::Locks,
         Self::Downloads,
@@ -76,6 +78,7 @@ impl Area {
         Self::Hooks,
         Self::Projects,
         Self::Sessions,
+        Self::Keepers,
         Self::Scratch,
         Self::Caches,
     ];
@@ -90,6 +93,7 @@ impl Area {
             Self::Hooks => "hooks",
             Self::Projects => "projects",
             Self::Sessions => "sessions",
+            Self::Keepers => "keepers",
             Self::Scratch => "scratch",
             Self::Caches => "caches",
         }

@@ -28,6 +28,11 @@ pub fn repair(store: &Store, damage: &[Damage], fetcher: &Fetcher) -> Result<()>
             _ if has_base => View::Confined,
             _ => View::Host,
         };
+        // A sandbox cannot start while the store is held alone, so what was built from source is only removed.
+        let is_lost = |id: &Id| damaged.contains(&(Shelf::Objects, id.clone())) || !store.has(Shelf::Objects, id);
+        if rebuilt.builds.iter().any(|build| is_lost(&build.id)) {
+            continue;
+        }
         let mut shown = rebuilt.summary.clone();
         shown.prefixes.retain(|prefix| view.shows(prefix.role));
         let mut take =
@@ -38,9 +43,7 @@ pub fn repair(store: &Store, damage: &[Damage], fetcher: &Fetcher) -> Result<()>
         }
     }
     for (shelf, id) in damaged {
-        report::notice(format_args!(
-            "Removed {id}, which no profile here describes; it is made again when next needed"
-        ));
+        report::notice(format_args!("Removed {id}, which is made again when next needed"));
         remove_tree(&store.hide(&store.path(shelf, &id))?)?;
     }
     Ok(())

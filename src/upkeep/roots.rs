@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::closure;
 use crate::activate::PROFILE;
 use crate::common::error::Hint;
-use crate::common::files::{children, file_name, read_json, read_text};
+use crate::common::files::{Format, children, file_name, read_json, read_text, write_atomic};
 use crate::common::names::Id;
 use crate::lock::file::{self, Lock};
 use crate::lock::generations::History;
@@ -48,6 +48,14 @@ impl Roots {
                     .add_project(&history, &root, cutoff)
                     .with_context(|| format!("cannot tell what `{}` uses", root.display()))?,
                 None => roots.lapsed.push(history.folder().into()),
+            }
+        }
+        for path in children(&store.area(Area::Keepers))?.into_iter().filter(|path| !file_name(path).starts_with('.')) {
+            let Keeper { file, keeps, .. } = read_json(&path).hint("delete that file to give up what it keeps")?;
+            if file.try_exists().unwrap_or(true) {
+                roots.live.push(Root { reason: format!("the file {}", file.display()), keeps });
+            } else {
+                roots.lapsed.push(path);
             }
         }
         let mut running = profiles_in_environments();
@@ -126,6 +134,20 @@ fn profiles_in_environments() -> BTreeSet<String> {
         Some(file_name(Path::new(&*String::from_utf8_lossy(value))))
     };
     processes.filter_map(profile).collect()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Keeper {
+    format: Format,
+    file: PathBuf,
+    keeps: BTreeSet<Id>,
+}
+
+/// Keeps some entries for as long as `file` exists, in place of any that it kept before.
+pub fn keep_for_file(store: &Store, file: &Path, keeps: BTreeSet<Id>) -> Result<()> {
+    let keeper = Keeper { format: Format, file: fs_err::canonicalize(file)?, keeps };
+    let name = blake3::hash(keeper.file.as_os_str().as_encoded_bytes()).to_hex();
+    write_atomic(&store.area(Area::Keepers).join(&name[..32]), serde_json::to_vec(&keeper)?)
 }
 
 fn host_name() -> String {

@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use crate::cli::context::{Context, Flags};
 use crate::cli::target::parse;
-use crate::cli::{editions, pins};
+use crate::cli::{auto, editions, pins};
 use crate::common::names::Name;
 use crate::host::Platform;
 use crate::lock::edit;
@@ -24,7 +24,8 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let project = context.project()?;
     let (name, declared) = project.profile(args.profile.as_ref())?;
     let resolver = Resolver::new(context.catalog()?, Platform::HOST);
-    let added: Vec<Term> = args.specs.iter().flat_map(Spec::terms).map(|term| resolver.unglue(term)).collect();
+    let specs: Vec<Spec> = args.specs.iter().map(|spec| auto::expand(&context, spec)).collect::<Result<_>>()?;
+    let added: Vec<Term> = specs.iter().flat_map(Spec::terms).map(|term| resolver.unglue(term)).collect();
     let mut spec = added.iter().cloned().fold(declared.request.spec.clone(), |spec, term| spec.with(term));
     // Only the new terms get an edition written in. If this fails, locking says why or has no need of it.
     if let Ok((_, chosen)) = editions::choose(&context, &Request { spec: spec.clone(), ..declared.request.clone() }) {

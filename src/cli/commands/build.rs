@@ -6,9 +6,9 @@ use anyhow::Result;
 use crate::activate::Activation;
 use crate::cli::context::{Context, Flags};
 use crate::cli::target::Target;
-use crate::common::names::Name;
+use crate::common::names::{Id, Name};
 use crate::seal::task::Run;
-use crate::seal::{Kind, Openings, Sandbox};
+use crate::seal::{Kind, Openings, Sandbox, bash};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,9 +50,10 @@ fn run_task(context: &Context, name: &Name, Args { target, openings, check, .. }
     settings.env.extend(task.env.clone());
     let build = |folder: &Path| {
         let ready = target.ready(context, kind.view())?;
-        let command = ["bash", "-e", "-o", "pipefail", "-c", &task.run].map(OsString::from);
+        let command = bash(&task.run);
         Sandbox { kind, activation: Activation { settings: &settings, ..ready.activation() }, openings }.run(folder, &command, false)
     };
     let (profile, state) = (&target.id(context)?, &context.history()?.task_path(name));
-    Run { store: context.store()?, project: &project.root, name, task, profile, settings: &settings, kind, openings, state }.run(*check, build)
+    let substitute = &|ids: &[&Id]| context.substitute(ids);
+    Run { store: context.store()?, project: &project.root, name, task, profile, settings: &settings, kind, openings, state, substitute }.run(*check, build)
 }

@@ -6,7 +6,6 @@ use crate::catalog::source::{Location, Origin};
 use crate::cli::context::{Context, Flags};
 use crate::cli::output;
 use crate::cli::target::parse;
-use crate::common::dirs;
 use crate::common::error::Hint;
 use crate::common::names::Name;
 use crate::host::Platform;
@@ -58,7 +57,7 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         Publisher::Amd => vec![args.pin_debs(&context, Origin::Amd, indexes)?],
         Publisher::Nvidia => nvidia::pin(context.catalog()?, &args.term.name, &args.version()?, indexes.into_iter().next(), context.fetcher()?)?,
     };
-    let folder = args.folder(&context)?;
+    let folder = context.folder_for_pins(args.out.as_deref())?;
     for draft in drafts {
         output::lines([draft.save(&folder, &args.command(&draft))?.display()])?;
     }
@@ -70,10 +69,6 @@ impl Args {
         self.term.version.clone().context("no version is named").hint(format!("write it as in `{}-1.2.3`", self.term.name))
     }
 
-    fn folder(&self, context: &Context) -> Result<PathBuf> {
-        let own = context.project.as_ref().map(|project| project.manifests().path).or_else(|| Some(dirs::config()?.join("manifests")));
-        self.out.clone().or(own).context("there is no folder to write to").hint("name one with `-o`")
-    }
 
     /// The command that pins `draft` again.
     fn command(&self, draft: &Draft) -> String {
@@ -88,12 +83,12 @@ impl Args {
         let version = self.term.version.clone().map_or_else(|| index.newest_version(&self.term.name), Ok)?;
         let mut draft = Draft::new(catalog, &self.term.name, version, Origin::Conda, platform)?;
         let mut constraints = Vec::new();
-        if let Some(Term { name, version, .. }) = &self.toolkit {
-            let version = version.clone().context("`--for` needs a version, as in `cuda-12`")?;
-            draft.release.fits.requires.insert(catalog.get(name)?.name.clone(), version.to_string().parse()?);
+        if let Some(toolkit) = &self.toolkit {
+            let (name, version) = (&toolkit.name, draft.build_for(catalog, toolkit)?);
             constraints.extend(Draft::new(catalog, name, version, Origin::Conda, platform)?.rule.into_iter().flat_map(|rule| rule.import.constrains));
         }
         index.pin(&mut draft, &constraints)?;
+        draft.pin_stubs(context.fetcher()?)?;
         Ok(draft)
     }
 

@@ -60,6 +60,8 @@ struct PackageInfo {
     /// Those that it has, whether asked for or not.
     components: Vec<Name>,
     sources: Vec<SourceInfo>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requirements: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -114,6 +116,7 @@ fn edition(catalog: &Catalog, plan: &Plan) -> Edition {
             licence: it.setup.licence.clone(),
             note: it.setup.note.clone(),
             components: components.unwrap_or_default(),
+            requirements: it.given.requirements.clone(),
             sources: it.objects.iter().map(source).collect(),
         }
     };
@@ -127,7 +130,7 @@ fn source(object: &Object) -> SourceInfo {
     let (origin, path) = match &source.from {
         Location::Origin(origin, path) => (origin.name(), path.to_string()),
         Location::Url(url) => ("url", url.to_string()),
-        Location::File(path) => ("file", path.display().to_string()),
+        Location::File(path) | Location::Folder(path) => ("file", path.display().to_string()),
     };
     SourceInfo { object: object.id(), origin, path, size: source.size, transfer_size: source.transfer_size(), sha256: source.sha256 }
 }

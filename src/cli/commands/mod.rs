@@ -83,6 +83,8 @@ commands! {
     Verify verify,
     /// Generate pins from a publisher's index
     Import import,
+    /// Take an installed toolkit or a downloaded archive into the store
+    Adopt adopt,
     /// Print a shell hook that activates a project on entering its folder
     Hook hook,
     /// Let the shell hook apply this project's `env`

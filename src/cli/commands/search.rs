@@ -33,8 +33,7 @@ struct Release<'a> {
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let context = Context::here(flags)?;
     let (catalog, word) = (context.catalog()?, args.word.as_deref().unwrap_or_default().trim().to_lowercase());
-    let entries = catalog.names().filter_map(|name| catalog.find(name));
-    let found: Vec<Found> = entries
+    let found: Vec<Found> = catalog.entries()
         .filter(|entry| entry.name.contains(&word) || entry.summary.to_lowercase().contains(&word))
         .map(|entry| {
             let releases = entry.releases_for(Platform::HOST).map(|it| Release { version: &it.version, edition: &it.edition });

@@ -60,7 +60,9 @@ impl<'a> Selection<'a> {
                 |path: &Path| path.strip_prefix(root)?.to_str().context("a name is not UTF-8")?.parse::<RelPath>();
             let wanted = |it: &walkdir::DirEntry| {
                 // Below a pattern's own depth, only what it matched is entered.
-                let is_past = |path: &RelPath| depth > 0 && path.split('/').count() >= depth && !own.contains(path);
+                let is_past = |path: &RelPath| {
+                    depth > 0 && !path.is_empty() && path.split('/').count() >= depth && !own.contains(path)
+                };
                 !relative(it.path()).is_ok_and(|path| left_out(&path) || is_past(&path))
             };
             let mut matched = !is_pattern(entry);
@@ -102,7 +104,13 @@ fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o100 != 0
 }
 
-impl Inputs<'_> {
+impl<'a> Inputs<'a> {
+    /// Everything under `root` but the file `except`.
+    pub fn all(root: &'a Path, except: &str) -> Result<Self> {
+        let files = Selection::new(&["".parse()?])?.find(root, true, |path| &**path == except)?;
+        Ok(Self { root, files, seen: SystemTime::now() })
+    }
+
     /// A digest of the files' inodes and times, which any edit changes.
     ///
     /// `None` if one was changed so lately that a second edit could get the same time.
@@ -134,7 +142,7 @@ impl Inputs<'_> {
 
     /// Copies them into `folder`, with modes and times that say nothing of the checkout.
     pub fn copy_to(&self, folder: &Path) -> Result<()> {
-        fs_err::create_dir(folder)?;
+        fs_err::create_dir_all(folder)?;
         for (path, metadata) in &self.files {
             let copy = folder.join(path);
             path.folders().next().map(|parent| fs_err::create_dir_all(folder.join(parent))).transpose()?;

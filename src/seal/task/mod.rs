@@ -1,7 +1,7 @@
 //! Declared builds, whose outputs are store objects keyed by everything that the build can see.
 
-mod files;
-mod outputs;
+pub(super) mod files;
+pub(super) mod outputs;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::recipe::Substitute;
 use super::{Kind, Openings};
 use crate::activate::Settings;
 use crate::common::error::refuse;
@@ -18,8 +19,7 @@ use crate::common::names::{Id, Name, RelPath};
 use crate::common::{commas, report};
 use crate::lock::project::Task;
 use crate::store::{Shelf, Store};
-use crate::unpack::listing::{Listing, Node};
-use crate::unpack::tree::Tree;
+use crate::unpack::listing::Listing;
 use files::{Inputs, Selection};
 
 /// These change how long a build takes, not what it makes.
@@ -56,6 +56,8 @@ pub struct Run<'a> {
     pub openings: &'a Openings,
     /// The file that holds its [`LastRun`].
     pub state: &'a Path,
+    /// Gets objects that were built elsewhere.
+    pub substitute: Substitute<'a>,
 }
 
 impl Run<'_> {
@@ -72,6 +74,9 @@ impl Run<'_> {
         };
         let (id, cacheable) = (self.key(&digest), !self.openings.admit_host());
         let _in_use = self.store.lock_shared().and_then(|_no_gc| self.store.lease(&id))?;
+        if cacheable {
+            (self.substitute)(&[&id])?;
+        }
         let is_stored = || cacheable && self.store.has(Shelf::Objects, &id);
 
         // The same path every time, since a confined build sees it. Two runs of one task take turns.
@@ -161,16 +166,7 @@ impl Run<'_> {
 
     fn publish(&self, id: &Id, folder: &Path, files: &Listing) -> Result<()> {
         let _no_gc = self.store.lock_shared()?;
-        let Some(staged) = self.store.stage(Shelf::Objects, id, false)? else { return Ok(()) };
-        let mut tree = Tree::new(staged.fresh()?);
-        for (path, node) in files.clone() {
-            match node {
-                Node::File(info) => tree.share(path.clone(), &folder.join(path), info)?,
-                Node::Link(text) => tree.link(path, text)?,
-            }
-        }
-        let files = tree.finish()?;
-        self.store.publish(vec![self.store.finish(staged, files)?])
+        self.store.publish(self.store.assemble(id, files, |path, _| folder.join(path))?.into_iter().collect())
     }
 
     fn compare(&self, first: &Listing, second: &Listing) -> Result<()> {
