@@ -12,7 +12,7 @@ pub type Env = BTreeMap<String, String>;
 /// Holds what the active profile changed.
 pub const UNDO: &str = "GPUSTORE_UNDO";
 /// Variables that name a toolkit's root.
-const ROOTS: [&str; 6] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "ROCM_PATH", "ROCM_HOME", "HIP_PATH"];
+pub const ROOTS: [&str; 6] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "ROCM_PATH", "ROCM_HOME", "HIP_PATH"];
 /// Lists through which another toolkit could get into a build or a program.
 const SEARCH_LISTS: [&str; 8] = [
     "PATH",

@@ -16,8 +16,8 @@ pub const NVCC: &str = "libgpustore-nvcc.so";
 /// Keeps build paths out of CMake's RPATHs.
 pub const CMAKE: &str = "reproducible.cmake";
 
-/// The loader hook comes last, so that it stands for the whole set.
-const FILES: [(&str, &[u8]); 7] = [
+/// Every file, by name. The loader hook comes last, so that it stands for the whole set.
+pub const FILES: [(&str, &[u8]); 7] = [
     ("bashrc", include_bytes!("../../hooks/shell/bashrc")),
     (".zshenv", include_bytes!("../../hooks/shell/zshenv")),
     (".zshrc", include_bytes!("../../hooks/shell/zshrc")),

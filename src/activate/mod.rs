@@ -34,6 +34,8 @@ pub const LIBRARIES: &str = "GPUSTORE_LIBRARY_PATH";
 pub const FALLBACK: &str = "GPUSTORE_FALLBACK_PATH";
 /// Where a slim profile's stubs are.
 pub const SLIM_STUBS: &str = "GPUSTORE_SLIM_STUBS";
+/// Compilers at once, and threads in each. Their defaults depend on the machine.
+pub const JOB_COUNTS: [&str; 2] = ["MAX_JOBS", "NVCC_THREADS"];
 /// Room for ordinary libraries' thread-local storage; `hooks/restart.rs` says why, and handles the rest.
 const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=4096";
 
@@ -61,11 +63,7 @@ pub struct Activation<'a> {
 impl Activation<'_> {
     /// The changes that put the profile over the host.
     pub fn on_host(&self) -> Result<Changes> {
-        let cache = self.store.area(Area::Caches).join(&self.summary.id);
-        let mut changes = self.common(View::Host, &cache);
-        if self.summary.prefix(Role::Toolkit).is_some() || self.summary.prefix(Role::Compiler).is_some() {
-            use_loader_hook(&mut changes, &hooks::folder(self.store)?);
-        }
+        let mut changes = self.at_host_paths(View::Host, &self.store.area(Area::Caches).join(&self.summary.id))?;
         if let Some(compiler) = &self.summary.host_compiler {
             check_host_compiler(compiler)?;
         }
@@ -73,6 +71,15 @@ impl Activation<'_> {
             changes.paths.entry(LIBRARIES.into()).or_default().push(folder.to_string_lossy().into_owned());
         }
         self.warn_of_old_driver();
+        Ok(changes)
+    }
+
+    /// The changes for a view that runs on the host's loader.
+    pub fn at_host_paths(&self, view: View, cache: &Path) -> Result<Changes> {
+        let mut changes = self.common(view, cache);
+        if self.summary.prefix(Role::Toolkit).is_some() || self.summary.prefix(Role::Compiler).is_some() {
+            use_loader_hook(&mut changes, &hooks::folder(self.store)?);
+        }
         Ok(changes)
     }
 
@@ -114,7 +121,7 @@ impl Activation<'_> {
             let Jobs { processes, threads } = Jobs::here();
             changes
                 .defaults
-                .extend([("MAX_JOBS".into(), processes.to_string()), ("NVCC_THREADS".into(), threads.to_string())]);
+                .extend(JOB_COUNTS.map(String::from).into_iter().zip([processes, threads].map(|it| it.to_string())));
             changes.set.extend(summary.slim.then(|| (SLIM_STUBS.into(), format!("{shelf}/{}/lib/stubs", toolkit.id))));
         }
 

@@ -180,9 +180,11 @@ impl<T: Clone> Overlay for Option<T> {
     }
 }
 
-impl<T: Clone> Overlay for Vec<T> {
+impl<T: Clone + PartialEq> Overlay for Vec<T> {
+    /// Repeats are dropped, so that a user's copy of an embedded manifest does not apply its patches twice.
     fn overlay(&mut self, other: &Self) {
-        self.extend_from_slice(other);
+        let new: Vec<T> = other.iter().filter(|item| !self.contains(item)).cloned().collect();
+        self.extend(new);
     }
 }
 

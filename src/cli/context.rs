@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
+use super::ready_made;
 use crate::catalog::{Catalog, Folder};
 use crate::common::config::Config;
 use crate::common::dirs;
@@ -50,6 +51,7 @@ pub struct Context {
     pub config: Config,
     pub project: Option<Project>,
     store: OnceCell<Store>,
+    site: OnceCell<Option<Store>>,
     catalog: OnceCell<Catalog>,
     fetcher: OnceCell<Fetcher>,
 }
@@ -73,6 +75,7 @@ impl Context {
             config: Config::load()?,
             project,
             store: OnceCell::new(),
+            site: OnceCell::new(),
             catalog: OnceCell::new(),
             fetcher: OnceCell::new(),
         })
@@ -124,14 +127,18 @@ impl Context {
         cached(&self.catalog, || Catalog::open(&self.manifest_folders()?))
     }
 
-    /// Gets those of `ids` that the store lacks and that can be had ready-made.
-    pub fn substitute(&self, _ids: &[&Id]) -> Result<()> {
-        Ok(())
+    /// The site's store, if there is one besides the user's.
+    pub fn site(&self) -> Result<Option<&Store>> {
+        let open = || {
+            dirs::from_env("GPUSTORE_SITE").or(self.config.site.clone()).map(|home| Store::existing(&home)).transpose()
+        };
+        let (site, own) = (cached(&self.site, open).context("cannot use the site store")?, self.store()?);
+        Ok(site.as_ref().filter(|site| site.home() != own.home()))
     }
 
     /// Runs `work` with an installer, keeping `gc` out meanwhile.
     pub fn with_installer<T>(&self, work: impl FnOnce(&Installer) -> Result<T>) -> Result<T> {
-        let (store, substitute) = (self.store()?, &|ids: &[&Id]| self.substitute(ids));
+        let (store, substitute) = (self.store()?, &|ids: &[&Id]| ready_made::fetch(self, ids));
         let _no_gc = store.lock_shared()?;
         work(&Installer { store, fetcher: self.fetcher()?, substitute })
     }

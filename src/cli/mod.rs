@@ -6,6 +6,7 @@ mod context;
 mod editions;
 mod output;
 mod pins;
+mod ready_made;
 mod target;
 
 use std::process::ExitCode;

@@ -71,6 +71,7 @@ pub struct Target {
 /// A built profile, held in use.
 pub struct Ready<'a> {
     pub store: &'a Store,
+    pub holder: &'a Store,
     pub summary: Summary,
     pub settings: Settings,
     pub lease: Lock,
@@ -78,7 +79,7 @@ pub struct Ready<'a> {
 
 impl Ready<'_> {
     pub fn activation(&self) -> Activation<'_> {
-        Activation { store: self.store, holder: self.store, summary: &self.summary, settings: &self.settings }
+        Activation { store: self.store, holder: self.holder, summary: &self.summary, settings: &self.settings }
     }
 }
 
@@ -128,6 +129,19 @@ impl Target {
             refuse!("these flags need {new}, and the lock has {old}"; "put them in `gpustore.toml`, then run `gpustore lock`");
         }
         Ok(narrowed)
+    }
+
+    /// The plan; with neither a spec nor `-p`, that of every profile of the project.
+    pub fn plans(&self, context: &Context) -> Result<Vec<Plan>> {
+        if self.spec.is_some() || self.profile.is_some() {
+            return Ok(vec![self.plan(context)?]);
+        }
+        context
+            .project()?
+            .profiles
+            .keys()
+            .map(|name| Self { profile: Some(name.clone()), ..self.clone() }.plan(context))
+            .collect()
     }
 
     /// Where the answer to this question is remembered. Its name covers all that the answer depends on.
@@ -182,9 +196,19 @@ impl Target {
     /// The profile `id`, if it is built for `view`.
     pub fn built<'a>(&self, context: &'a Context, id: &Id, view: View) -> Result<Option<Ready<'a>>> {
         let store = context.store()?;
-        let _no_gc = store.lock_shared()?;
-        let Some(summary) = profile::find(store, id, view) else { return Ok(None) };
-        Ok(Some(Ready { store, lease: store.lease(id)?, summary, settings: self.settings(context)? }))
+        for holder in [store].into_iter().chain(context.site()?) {
+            let _no_gc = holder.lock_shared()?;
+            if let Some(summary) = profile::find(holder, id, view) {
+                return Ok(Some(Ready {
+                    store,
+                    holder,
+                    lease: holder.lease(id)?,
+                    summary,
+                    settings: self.settings(context)?,
+                }));
+            }
+        }
+        Ok(None)
     }
 
     /// The profile, built for `view` if it is not yet.
@@ -196,7 +220,10 @@ impl Target {
         let profile = Profile::new(&plan);
         let id = &profile.summary.id;
         let ready = context.with_installer(|installer| {
-            installer.install(&profile, view)?;
+            if context.site()?.is_none_or(|site| profile::find(site, id, view).is_none()) {
+                installer.install(&profile, view)?;
+            }
+            installer.fetcher.disconnect();
             self.built(context, id, view)
         })?;
         self.memorise(context, id)?;

@@ -41,6 +41,12 @@ pub struct Config {
     pub tokens: BTreeMap<String, Variable>,
     /// Further folders of manifests.
     pub manifests: Vec<PathBuf>,
+    /// Binary caches, tried in order.
+    pub caches: Vec<String>,
+    /// The public keys whose entries in a cache count.
+    pub trusted_keys: Vec<String>,
+    /// A store to use before fetching anything, and never to change.
+    pub site: Option<PathBuf>,
 }
 
 impl Config {
@@ -49,6 +55,7 @@ impl Config {
         let Some(folder) = super::dirs::config() else { return Ok(Self::default()) };
         let mut config: Self = read_toml(&folder.join("config.toml"))?.unwrap_or_default();
         config.manifests = config.manifests.iter().map(|path| folder.join(path)).collect();
+        config.site = config.site.map(|path| folder.join(path));
         Ok(config)
     }
 }

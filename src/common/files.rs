@@ -93,19 +93,25 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 /// Replaces a file in one step, once its new bytes are on disk. It keeps its mode, and a link to it stays a link.
 pub fn write_atomic(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    let write = || -> io::Result<()> {
+    write_atomic_with(path, |file| Ok(file.write_all(bytes.as_ref())?))
+}
+
+/// Like [`write_atomic`], with the bytes that `fill` writes.
+pub fn write_atomic_with<T>(path: &Path, fill: impl FnOnce(&mut std::fs::File) -> Result<T>) -> Result<T> {
+    let write = || -> Result<T> {
         let path = optional(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
-        let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        let folder = path.parent().context("it is a folder")?;
         fs_err::create_dir_all(folder)?;
         let mut file =
             tempfile::Builder::new().prefix(".tmp-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
         if let Ok(old) = path.metadata() {
+            ensure!(old.is_file(), "it is not a regular file");
             file.as_file().set_permissions(old.permissions())?;
         }
-        file.write_all(bytes.as_ref())?;
+        let value = fill(file.as_file_mut())?;
         file.as_file().sync_all()?;
         file.persist(&path)?;
-        Ok(())
+        Ok(value)
     };
     write().with_context(|| format!("cannot write `{}`", path.display()))
 }

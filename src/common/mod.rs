@@ -51,6 +51,11 @@ pub fn commas(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// `1 file` or `2 files`.
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Compiles path patterns, in which `*` stays within one folder and `**` crosses folders.
 pub fn globs<'a>(patterns: impl IntoIterator<Item = &'a String>) -> anyhow::Result<globset::GlobSet> {
     let mut set = globset::GlobSetBuilder::new();

@@ -57,10 +57,9 @@ pub fn detail(line: impl Display) {
 pub struct Progress(ProgressBar);
 
 impl Progress {
-    /// Starts showing `bytes` to fetch in `archives` archives.
-    pub fn start(archives: usize, bytes: u64) -> Self {
-        let noun = if archives == 1 { "archive" } else { "archives" };
-        notice(format_args!("Fetching {archives} {noun}, {}", DecimalBytes(bytes)));
+    /// Starts showing `bytes` to fetch in `count` things.
+    pub fn start(count: usize, thing: &str, bytes: u64) -> Self {
+        notice(format_args!("Fetching {}, {}", super::counted(count, thing), DecimalBytes(bytes)));
         if !(shows(Verbosity::Normal) && std::io::stderr().is_terminal()) || shows(Verbosity::Verbose) {
             return Self(ProgressBar::hidden());
         }

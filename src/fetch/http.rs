@@ -17,6 +17,8 @@ use crate::common::error::Hint;
 use crate::common::names::Variable;
 use crate::common::{dirs, report};
 
+/// How often a request is repeated after a failure that may pass.
+pub const RETRIES: usize = 3;
 /// The longest `Retry-After` that is waited for.
 const MAX_WAIT: Duration = Duration::from_mins(1);
 
@@ -128,6 +130,8 @@ pub struct Cursor {
     pub wanted: Range<u64>,
     /// Whether the server ignored `Range` and is sending the whole file.
     pub is_whole: bool,
+    /// Whether the server said that it has no such file.
+    pub is_absent: bool,
     response: Option<Response>,
     /// Received and not yet returned, and its offset in the file.
     held: Bytes,
@@ -137,7 +141,7 @@ pub struct Cursor {
 impl Cursor {
     /// Makes no request yet.
     pub fn new(client: Client, url: Url, wanted: Range<u64>) -> Self {
-        Self { client, url, wanted, is_whole: false, response: None, held: Bytes::new(), offset: 0 }
+        Self { client, url, wanted, is_whole: false, is_absent: false, response: None, held: Bytes::new(), offset: 0 }
     }
 
     /// The next bytes, or `None` at the end of the range. Each step forward starts the count of retries anew.
@@ -186,6 +190,7 @@ impl Cursor {
         let range = format!("bytes={}-{last}", self.wanted.start);
         report::detail(format_args!("GET {} {range}", redacted(&self.url)));
         let response = self.client.get(&self.url).header(RANGE, range).send().await?;
+        self.is_absent = response.status() == StatusCode::NOT_FOUND;
         check_status(&response)?;
         self.is_whole = response.status() != StatusCode::PARTIAL_CONTENT;
         let start = header(&response, CONTENT_RANGE)

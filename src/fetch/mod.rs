@@ -7,20 +7,24 @@ mod http;
 mod remote;
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use indicatif::BinaryBytes;
 use tokio::runtime::{Handle, Runtime};
 use url::Url;
 
 use crate::catalog::source::{Location, Source};
 use crate::common::error::{Hint, refuse};
+use crate::common::files::optional;
 use crate::common::names::Variable;
 use crate::common::{cores, report};
 use bases::{Bases, Wheels, redacted};
 pub use download::Download;
-use http::{Client, Cursor};
+use http::{Client, Cursor, RETRIES};
 use remote::Remote;
 
 /// Told of each chunk's size as it arrives; an error stops the download.
@@ -64,7 +68,7 @@ impl Fetcher {
     }
 
     /// Fails under `--offline`.
-    pub fn check_online(&self) -> Result<()> {
+    fn check_online(&self) -> Result<()> {
         if self.offline {
             refuse!("it is not in the store, and `--offline` forbids the network"; "run once without `--offline`");
         }
@@ -113,19 +117,38 @@ impl Fetcher {
 
     /// Reads a file that has no pinned digest, such as an index of packages.
     pub fn read_index(&self, location: &Location) -> Result<Vec<u8>> {
-        self.first_that_works(location, |url| {
-            if url.scheme() == "file" {
-                return Ok(fs_err::read(file_path(url)?)?);
-            }
+        self.first_that_works(location, |url| Ok(self.read_url(url, 1 << 30)?.context("there is no such file")?.into()))
+    }
+
+    /// The whole file at `url`, if there is one. It may have at most `limit` bytes.
+    pub fn read_url(&self, url: &Url, limit: u64) -> Result<Option<Bytes>> {
+        let mut bytes = Vec::new();
+        if url.scheme() == "file" {
+            let Some(file) = optional(fs_err::File::open(file_path(url)?))? else { return Ok(None) };
+            bytes.reserve(file.metadata()?.len().min(limit).try_into()?);
+            file.take(limit + 1).read_to_end(&mut bytes)?;
+        } else {
             let (runtime, client) = self.network()?;
-            let whole = std::ops::Range { start: 0, end: u64::MAX };
-            let (mut remote, mut bytes) = (Remote::new(runtime, client, url.clone(), vec![whole]), Vec::new());
-            while let Some(chunk) = remote.next()? {
-                bytes.extend_from_slice(&chunk);
-                anyhow::ensure!(bytes.len() <= 1 << 30, "it is larger than the limit of 1 GiB");
+            let (mut cursor, mut chunks, mut size) = (Cursor::new(client, url.clone(), 0..u64::MAX), Vec::new(), 0);
+            let read = runtime.block_on(async {
+                while let Some(chunk) = cursor.next(RETRIES).await?.filter(|_| size <= limit) {
+                    size += chunk.len() as u64;
+                    chunks.push(chunk);
+                }
+                anyhow::Ok(())
+            });
+            match read {
+                Err(_) if cursor.is_absent => return Ok(None),
+                other => bytes = other.map(|()| chunks.concat())?,
             }
-            Ok(bytes)
-        })
+        }
+        ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {}", BinaryBytes(limit));
+        Ok(Some(bytes.into()))
+    }
+
+    /// The runtime for other clients' requests.
+    pub fn runtime(&self) -> Result<Handle> {
+        Ok(self.network()?.0)
     }
 
     /// Streams `source` into `consume`, and returns its result only if every byte had its pinned digest.

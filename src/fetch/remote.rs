@@ -9,13 +9,12 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use url::Url;
 
-use super::http::{Client, Cursor};
+use super::http::{Client, Cursor, RETRIES};
 
 /// The size of one request.
 const PIECE: u64 = 4 << 20;
 /// The most pieces of one file in flight, which bounds its memory too.
 const MAX_AHEAD: usize = 6;
-const RETRIES: usize = 3;
 
 pub struct Remote {
     runtime: Handle,

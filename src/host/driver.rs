@@ -51,6 +51,11 @@ pub fn library_folders() -> Vec<PathBuf> {
     real
 }
 
+/// Whether the library `name` comes with the driver.
+pub fn is_driver_library(name: &str) -> bool {
+    PLACES.driver_libraries.iter().any(|stem| name.starts_with(stem))
+}
+
 /// Everything of the driver's that a sandbox needs, and nothing else of the host's.
 #[derive(Default)]
 pub struct Driver {

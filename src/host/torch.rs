@@ -58,6 +58,12 @@ impl Torch {
         Ok(value("__version__").map(|version| Self { site_packages, version, cuda, hip, cudnn }))
     }
 
+    /// The folders of the libraries that importing it loads.
+    pub fn library_folders(&self) -> Vec<PathBuf> {
+        let wheels = children(&self.site_packages.join("nvidia")).unwrap_or_default();
+        [self.site_packages.join("torch")].into_iter().chain(wheels).map(|folder| folder.join("lib")).collect()
+    }
+
     /// Its toolkit's package and release, as in `("cuda", "12.4")`; `None` for a build without GPU support.
     pub fn toolkit(&self) -> Option<(&'static str, String)> {
         let (name, version) = self.cuda.as_ref().map(|it| ("cuda", it)).or(self.hip.as_ref().map(|it| ("rocm", it)))?;

@@ -113,9 +113,9 @@ impl History {
         Ok(read_text(&self.consent_path())?.is_some_and(|allowed| allowed == *variables_digest(project)))
     }
 
-    /// The file that holds a task's last result.
-    pub fn task_path(&self, name: &Name) -> PathBuf {
-        self.tasks_folder().join(format!("{name}.json"))
+    /// The file that holds a task's last result in a profile.
+    pub fn task_path(&self, name: &Name, profile: &Name) -> PathBuf {
+        self.tasks_folder().join(format!("{name}@{profile}.json"))
     }
 
     /// The folder of those files.

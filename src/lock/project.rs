@@ -39,6 +39,8 @@ struct File {
     tasks: BTreeMap<Name, Task>,
     #[serde(default)]
     mirrors: BTreeMap<String, OneOrMany>,
+    #[serde(default)]
+    caches: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -150,6 +152,8 @@ pub struct Project {
     pub tasks: BTreeMap<Name, Task>,
     /// Its mirrors.
     pub mirrors: BTreeMap<String, OneOrMany>,
+    /// Its binary caches.
+    pub caches: Vec<String>,
 }
 
 impl Project {
@@ -187,7 +191,15 @@ impl Project {
             }
         }
         let platforms = file.platforms.unwrap_or_else(|| [Platform::X86_64].into());
-        Ok(Self { root: root.into(), text, platforms, profiles, tasks: file.tasks, mirrors: file.mirrors })
+        Ok(Self {
+            root: root.into(),
+            text,
+            platforms,
+            profiles,
+            tasks: file.tasks,
+            mirrors: file.mirrors,
+            caches: file.caches,
+        })
     }
 
     /// The project's own manifests.

@@ -19,7 +19,7 @@ use crate::common::report;
 use crate::fetch::Fetcher;
 use crate::resolve::plan::{Object, Plan};
 use crate::store::entry::{Finished, Staged};
-use crate::store::{Shelf, Store};
+use crate::store::{Shelf, Store, install};
 use crate::unpack::listing::Listing;
 use crate::unpack::tree::Tree;
 use compose::{Prefix, Profile};
@@ -28,7 +28,8 @@ use summary::Summary;
 /// Where a sealed build sees its prefixes, on every machine.
 pub const SEALED_ROOT: &str = "/gpustore";
 const SUMMARY: &str = "profile.json";
-const PLAN: &str = "plan.json";
+/// The file in a profile's folder that holds its plan.
+pub const PLAN: &str = "plan.json";
 
 /// How a profile is seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,15 +119,21 @@ impl Profile<'_> {
         // In sorted order, so that two processes never wait for each other.
         let mut ordered: Vec<&Prefix> = self.shown(view).collect();
         ordered.sort_by_key(|prefix| &prefix.id);
-        let mut staged = Vec::new();
-        for prefix in ordered {
-            staged.extend(store.stage(shelf, &prefix.id, damaged.contains(&prefix.id))?.map(|entry| (prefix, entry)));
-        }
         let build = |(prefix, entry): (&Prefix, Staged)| {
             let files = prefix.recipe.build(store, entry.fresh()?, &format!("{location}/{}", prefix.id));
             store.finish(entry, files.with_context(|| format!("cannot compose {}", prefix.id.label()))?)
         };
-        let prefixes: Vec<Finished> = staged.into_par_iter().map(build).collect::<Result<_>>()?;
+        let mut prefixes: Vec<Finished> = Vec::new();
+        for batch in ordered.chunks(install::batch_size()?) {
+            store.publish(std::mem::take(&mut prefixes))?;
+            let mut staged = Vec::new();
+            for prefix in batch {
+                staged.extend(
+                    store.stage(shelf, &prefix.id, damaged.contains(&prefix.id))?.map(|entry| (*prefix, entry)),
+                );
+            }
+            prefixes = staged.into_par_iter().map(build).collect::<Result<_>>()?;
+        }
         let id = &self.summary.id;
         let own = store.stage(shelf, id, damaged.contains(id))?.map(|entry| {
             let files = self.build_front(store, entry.fresh()?)?;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::manifest::{DriverNeeds, Role};
@@ -41,6 +42,16 @@ impl Summary {
     /// The package that has `role`; for libraries and tools, the first.
     pub fn member(&self, role: Role) -> Option<&Member> {
         self.packages.iter().find(|package| package.role == role)
+    }
+
+    /// The prefix that sandboxes run on.
+    pub fn base(&self) -> anyhow::Result<&Id> {
+        Ok(&self.prefix(Role::Base).context("the catalog has no `base` for this platform, which a sandbox needs")?.id)
+    }
+
+    /// The profile's prefixes, and then its own folder.
+    pub fn entries(&self) -> impl Iterator<Item = &Id> {
+        self.prefixes.iter().map(|prefix| &prefix.id).chain([&self.id])
     }
 
     /// The objects that `view` is made of.

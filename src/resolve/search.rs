@@ -60,9 +60,7 @@ impl Candidate<'_> {
         }
         let needs = self.fits.driver.as_ref().filter(|_| !has_own_driver || self.role == Role::Driver);
         let (driver, floor) = (request.driver.as_ref()?, &needs?.floor);
-        // `driver = "525"` names a branch, and so any driver in it.
-        (driver < floor && !floor.starts_with(driver))
-            .then(|| format!("{} needs driver {floor} or later, not {driver}", self.title()))
+        (!driver.is_at_least(floor)).then(|| format!("{} needs driver {floor} or later, not {driver}", self.title()))
     }
 
     /// Why this does not allow `other` beside it.

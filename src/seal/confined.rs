@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 
 use super::metadata::Referee;
-use super::{Job, filter, supervise};
+use super::{Job, filter, supervise, view};
 use crate::activate::changes::Env;
 use crate::activate::{FALLBACK, LIBRARIES, hooks, use_loader_hook};
 use crate::common::error::refuse;
@@ -81,10 +81,12 @@ pub fn run(job: &Job) -> Result<u8> {
 fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     let scratch = job.scratch.path();
-    let (home, base) = (scratch.join("home"), job.sandbox.activation.holder.path(Shelf::Host, job.base()?));
-    let mut env = job.fixed_env(&home, &scratch.join("tmp"), hooks, job.certificates().as_deref());
+    let (home, base) =
+        (scratch.join("home"), job.sandbox.activation.holder.path(Shelf::Host, job.sandbox.activation.summary.base()?));
+    let mut env = view::fixed_env(job.folder, &home, &scratch.join("tmp"), hooks);
+    env.extend(job.opened_env(job.certificates().as_deref()));
     // By name, through the loader hook: `LD_PRELOAD` cannot hold a path with a space.
-    env.extend([("LD_PRELOAD".into(), hooks::NVCC.into()), ("PWD".into(), text(job.folder.into()))]);
+    env.insert("LD_PRELOAD".into(), hooks::NVCC.into());
 
     let driver_folder = scratch.join("driver");
     fs_err::create_dir(&driver_folder)?;
@@ -107,7 +109,8 @@ fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
 
 fn rules(job: &Job, writable: &[PathBuf], hooks: &Path, driver: &Driver) -> Result<RulesetCreated> {
     let (store, openings) = (job.sandbox.activation.holder, job.sandbox.openings);
-    let mut readable: Vec<PathBuf> = job.closure().map(|id| store.path(Shelf::Host, id)).collect();
+    let mut readable: Vec<PathBuf> =
+        job.sandbox.activation.summary.entries().map(|id| store.path(Shelf::Host, id)).collect();
     readable.extend([hooks.into(), job.scratch.path().join("driver")]);
     readable.extend(host_libc::files().into_iter().chain(PLACES.confined_reads.iter().cloned()));
     readable.extend(openings.bind.iter().map(|bind| bind.path.clone()));

@@ -11,26 +11,25 @@ pub mod recipe;
 mod sealed;
 mod supervise;
 pub mod task;
+pub mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::activate::Activation;
 use crate::activate::changes::Env;
-use crate::catalog::manifest::Role;
 use crate::common::error::{one_line, refuse};
-use crate::common::names::{Id, Variable};
+use crate::common::names::Variable;
 use crate::common::{dirs, report};
 use crate::host::PLACES;
 use crate::host::driver::Driver;
 use crate::host::jobs::memory_kills;
 use crate::profile::View;
 use crate::store::scratch::Scratch;
-use crate::unpack::tree::EPOCH;
 
 const USER: &str = "builder";
 const HOST_NAME: &str = "gpustore";
@@ -83,7 +82,7 @@ impl Kind {
 
     /// Where a command that is run in `folder` sees it.
     fn folder_inside(self, folder: &Path) -> &Path {
-        if self == Self::Namespaces { sealed::PROJECT.as_ref() } else { folder }
+        if self == Self::Namespaces { view::PROJECT.as_ref() } else { folder }
     }
 
     /// The view of the profile that it runs in.
@@ -244,12 +243,6 @@ impl Job<'_> {
         [self.folder.to_owned()].into_iter().chain(binds.filter_map(|bind| bind.path.canonicalize().ok()))
     }
 
-    /// The profile and its prefixes.
-    fn closure(&self) -> impl Iterator<Item = &Id> {
-        let summary = self.sandbox.activation.summary;
-        summary.prefixes.iter().map(|prefix| &prefix.id).chain([&summary.id])
-    }
-
     /// What `--gpu` lets in; nothing without it.
     fn driver(&self) -> Driver {
         let Sandbox { kind, activation, openings } = self.sandbox;
@@ -260,39 +253,23 @@ impl Job<'_> {
         Driver::find(activation.own_driver(kind.view()))
     }
 
-    fn base(&self) -> Result<&Id> {
-        let base = self.sandbox.activation.summary.prefix(Role::Base);
-        Ok(&base.context("the catalog has no `base` for this platform, which a sandbox needs")?.id)
-    }
-
     /// The host's bundle of trusted certificates, if the network is open.
     fn certificates(&self) -> Option<PathBuf> {
         let bundles = dirs::from_env("SSL_CERT_FILE").into_iter().chain(PLACES.certificates.iter().cloned());
         bundles.into_iter().find(|path| self.sandbox.openings.network && path.is_file())
     }
 
-    /// The variables that do not come from the profile. The arguments are paths as the command sees them.
-    fn fixed_env(&self, home: &Path, tmp: &Path, hooks: &Path, certificates: Option<&Path>) -> Env {
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let fixed = [
-            ("HOME", text(home)),
-            ("TMPDIR", text(tmp)),
-            ("USER", USER.into()),
-            ("LOGNAME", USER.into()),
-            ("SHELL", "/bin/sh".into()),
-            ("LANG", "C.UTF-8".into()),
-            ("TZ", "UTC".into()),
-            ("SOURCE_DATE_EPOCH", EPOCH.to_string()),
-            ("PYTHONHASHSEED", "0".into()),
-            ("CMAKE_TOOLCHAIN_FILE", text(&hooks.join(crate::activate::hooks::CMAKE))),
-        ];
-        let mut env: Env = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    /// The variables that its openings and terminal bring. `certificates` is a path as the command sees it.
+    fn opened_env(&self, certificates: Option<&Path>) -> Env {
+        let mut env = Env::new();
         let from_host = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
         if self.sandbox.openings.network {
             env.extend(PLACES.proxy_variables.iter().filter_map(|name| from_host(name)));
         }
         if let Some(bundle) = certificates {
-            env.extend(PLACES.certificate_variables.iter().map(|name| (name.clone(), text(bundle))));
+            env.extend(
+                PLACES.certificate_variables.iter().map(|name| (name.clone(), bundle.to_string_lossy().into_owned())),
+            );
         }
         if self.sandbox.openings.gpu {
             // A scheduler's choice of GPUs must hold inside too.

@@ -16,6 +16,7 @@ use crate::fetch::Fetcher;
 use crate::fetch::bases::Wheels;
 use crate::profile::compose::{Build, Profile};
 use crate::profile::{self, View};
+use crate::resolve::plan::Plan;
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::{Listing, Node, Placeholder};
 use crate::unpack::tree::RECORD;
@@ -50,8 +51,18 @@ impl Installer<'_> {
         Ok(())
     }
 
-    /// Makes the objects of `view`, and composes nothing from them.
-    pub fn install_objects(&self, profile: &Profile, view: View) -> Result<()> {
+    /// Makes every object of `plans`, the base's included, and returns their names.
+    pub fn closure(&self, plans: &[Plan]) -> Result<BTreeSet<Id>> {
+        let mut ids = BTreeSet::new();
+        for profile in plans.iter().map(Profile::new) {
+            profile.announce(self.store, View::Sealed);
+            self.install_objects(&profile, View::Sealed)?;
+            ids.extend(profile.summary.objects(View::Sealed).cloned());
+        }
+        Ok(ids)
+    }
+
+    fn install_objects(&self, profile: &Profile, view: View) -> Result<()> {
         (self.substitute)(&profile.summary.objects(view).collect::<Vec<_>>())?;
         self.store.install(profile.archives(view), &BTreeSet::new(), self.fetcher)?;
         for build in profile.builds.iter().filter(|build| !self.store.has(Shelf::Objects, &build.id)) {

@@ -1,7 +1,7 @@
 //! The sealed view: new namespaces, and a root that holds only the profile and the project.
 
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
@@ -12,23 +12,17 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{Gid, Uid};
 
 use super::mounts::Root;
-use super::{HOST_NAME, Job, USER, filter, supervise};
+use super::view::{self, HOME, HOOKS, ID, PROJECT};
+use super::{HOST_NAME, Job, filter, supervise};
 use crate::activate::changes::Env;
-use crate::activate::{FALLBACK, LIBRARIES, SLIM_STUBS, hooks, use_loader_hook};
-use crate::common::files::{children, file_name};
+use crate::activate::hooks;
+use crate::common::files::file_name;
 use crate::host::PLACES;
-use crate::profile::{SEALED_ROOT, View};
+use crate::profile::SEALED_ROOT;
 use crate::store::Shelf;
 
-pub const PROJECT: &str = "/build";
-const HOME: &str = "/home/builder";
-const HOOKS: &str = "/gpustore/hooks";
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const DRIVER_PROGRAMS: &str = "/run/driver/bin";
-/// The folder of the base whose contents appear at `/`.
-const BASE_ROOT: &str = "root";
-/// The build's user and group id, whoever runs it.
-const ID: u32 = 1000;
 
 /// Becomes `ID` in the user namespace just made, as the caller was `owner` outside.
 fn map_identity((user, group): (Uid, Gid)) -> std::io::Result<()> {
@@ -93,19 +87,13 @@ pub fn run(job: &Job) -> Result<u8> {
 }
 
 fn environment(job: &Job) -> Env {
-    let certificates = job.certificates().map(|_| Path::new(CERTIFICATES));
-    let mut env = job.fixed_env(HOME.as_ref(), "/tmp".as_ref(), HOOKS.as_ref(), certificates);
-    let driver = if job.sandbox.openings.gpu { format!(":{DRIVER_PROGRAMS}") } else { String::new() };
-    env.extend([("PATH".into(), format!("/usr/bin{driver}")), ("PWD".into(), PROJECT.into())]);
-    env.insert("LD_PRELOAD".into(), format!("{HOOKS}/{}", hooks::NVCC));
-    let mut changes = job.sandbox.activation.common(View::Sealed, &Path::new(HOME).join(".cache"));
-    changes.evict_toolkits = false;
-    // With no host to outrank, the loader's default folders do. The hook only explains what slim left out.
-    if changes.set.contains_key(SLIM_STUBS) {
-        use_loader_hook(&mut changes, HOOKS.as_ref());
+    let mut env = view::environment(&job.sandbox.activation);
+    env.extend(job.opened_env(job.certificates().map(|_| Path::new(CERTIFICATES))));
+    if job.sandbox.openings.gpu {
+        env.entry("PATH".into()).or_default().extend([":", DRIVER_PROGRAMS]);
     }
-    changes.set.extend(job.sandbox.openings.declared());
-    changes.over(env)
+    env.extend(job.sandbox.openings.declared());
+    env
 }
 
 fn raise_loopback() -> nix::Result<()> {
@@ -137,8 +125,7 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
     }
     root.bind(job.scratch.path().join("tmp"), "/tmp")?;
     root.bind(job.scratch.path().join("home"), HOME)?;
-    root.write("/etc/passwd", format!("{USER}:x:{ID}:{ID}::{HOME}:/bin/sh\n").as_bytes())?;
-    root.write("/etc/group", format!("{USER}:x:{ID}:\n").as_bytes())?;
+    view::accounts().iter().try_for_each(|(path, text)| root.write(path, text.as_bytes()))?;
 
     let mut hosts = format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n").into_bytes();
     for path in PLACES.resolver_files.iter().filter(|path| job.sandbox.openings.network && path.is_file()) {
@@ -167,39 +154,12 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
 
 /// The closure under `/gpustore`, and links to it from where programs expect things.
 fn add_profile(root: &Root, job: &Job, hooks: &Path, env: &Env) -> Result<()> {
-    let (store, sealed) = (job.sandbox.activation.holder, Path::new(SEALED_ROOT));
-    let on_host =
-        |inside: &Path| -> Result<PathBuf> { Ok(store.shelf(Shelf::Sealed).join(inside.strip_prefix(sealed)?)) };
-    job.closure().try_for_each(|id| root.bind_read_only(store.path(Shelf::Sealed, id), sealed.join(id)))?;
+    let activation = &job.sandbox.activation;
+    for id in activation.summary.entries() {
+        root.bind_read_only(activation.holder.path(Shelf::Sealed, id), Path::new(SEALED_ROOT).join(id))?;
+    }
     root.bind_read_only(hooks, HOOKS)?;
-
-    let base_root = sealed.join(job.base()?).join(BASE_ROOT);
-    let base_on_host = on_host(&base_root)?;
-    for entry in walkdir::WalkDir::new(&base_on_host) {
-        let entry = entry?;
-        let path = entry.path().strip_prefix(&base_on_host)?;
-        if !entry.file_type().is_dir() {
-            root.link(path, base_root.join(path))?;
-        }
-    }
-    for prefix in &job.sandbox.activation.summary.prefixes {
-        prefix.sealed_at.iter().try_for_each(|path| root.link(path, sealed.join(&prefix.id)))?;
-    }
-
-    // The first folder of libraries becomes one of the loader's two defaults, and the rest share the other.
-    let mut folders =
-        [LIBRARIES, FALLBACK].into_iter().filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
-    if let Some(first) = env.get(LIBRARIES).and_then(|_| folders.next()) {
-        root.link("/usr/lib64", first)?;
-    }
-    for folder in folders.filter(|folder| folder.starts_with(sealed)) {
-        let names = children(&on_host(&folder)?)?.iter().map(|path| file_name(path)).collect::<Vec<_>>();
-        names
-            .iter()
-            .filter(|name| name.contains(".so."))
-            .try_for_each(|name| root.link(format!("/lib64/{name}"), folder.join(name)))?;
-    }
-    Ok(())
+    view::links(activation, env)?.iter().try_for_each(|(path, target)| root.link(path, target))
 }
 
 /// The project and the user's binds. Wherever the store lies inside one, it is covered.

@@ -21,6 +21,11 @@ impl Version {
         self.order.starts_with(&prefix.order)
     }
 
+    /// Whether it is `floor` or later. A branch such as `525` stands for any driver in it.
+    pub fn is_at_least(&self, floor: &Self) -> bool {
+        self >= floor || floor.starts_with(self)
+    }
+
     /// The first `count` fields, as text.
     pub fn fields(&self, count: usize) -> &str {
         self.text.match_indices('.').nth(count - 1).map_or(&self.text, |(end, _)| &self.text[..end])

@@ -40,7 +40,7 @@ impl Store {
         let bytes = queue.iter().fold(0, |sum: u64, (_, object)| sum.saturating_add(object.source.transfer_size()));
         self.check_space(bytes.saturating_mul(EXPANSION))?;
 
-        let progress = Progress::start(queue.len(), bytes);
+        let progress = Progress::start(queue.len(), "archive", bytes);
         let (workers, queue) = (workers()?.min(queue.len()), Mutex::new(queue));
         let failure = OnceLock::new();
         let observer = |count| {
@@ -97,11 +97,15 @@ impl Store {
         self.finish(staged, files).map(Some)
     }
 
-    fn check_space(&self, needed: u64) -> Result<()> {
+    /// The bytes free on its disk. Some network file systems do not say.
+    pub fn free_space(&self) -> Result<Option<u64>> {
         let disk = nix::sys::statvfs::statvfs(self.home())?;
-        let free = disk.blocks_available().saturating_mul(disk.fragment_size());
-        // Some network file systems report no size at all.
-        if disk.blocks() > 0 && free < needed {
+        Ok((disk.blocks() > 0).then(|| disk.blocks_available().saturating_mul(disk.fragment_size())))
+    }
+
+    /// Fails if the disk has less than `needed` bytes free.
+    pub fn check_space(&self, needed: u64) -> Result<()> {
+        if let Some(free) = self.free_space()?.filter(|free| *free < needed) {
             let (needed, free, home) = (DecimalBytes(needed), DecimalBytes(free), self.home().display());
             refuse!("this needs about {needed}, but `{home}` has {free} free"; "{SPACE_HINT}");
         }
@@ -110,9 +114,14 @@ impl Store {
 }
 
 /// Enough to hide the network's delays and fill the cores, as far as the limit on open files allows.
-fn workers() -> Result<usize> {
+pub fn workers() -> Result<usize> {
     const FILES_PER_WORKER: u64 = 16;
     let (open_files, _) = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)?;
     let affordable = usize::try_from(open_files.saturating_sub(16) / FILES_PER_WORKER)?;
     Ok(cores().clamp(6, 16).min(affordable).max(1))
+}
+
+/// How many entries may be staged at once, since each holds a lock file open.
+pub fn batch_size() -> Result<usize> {
+    Ok(8 * workers()?)
 }

@@ -18,6 +18,8 @@ use crate::common::error::Hint;
 use crate::common::files::{Format, children, file_name, read_toml, write_atomic};
 use crate::common::names::Id;
 
+const MARKER: &str = "gpustore-store.toml";
+
 /// A folder of entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -114,14 +116,20 @@ impl Store {
             .hint("`GPUSTORE_HOME` puts the store elsewhere")
     }
 
+    /// Opens a store that someone else keeps.
+    pub fn existing(home: &Path) -> Result<Self> {
+        ensure!(home.join(MARKER).is_file(), "`{}` is not a store", home.display());
+        Self::at(home)
+    }
+
     /// Opens the store at `home`, making it if there is none.
-    pub fn at(home: &Path) -> Result<Self> {
+    fn at(home: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Marker {
             #[serde(rename = "format")]
             _format: Format,
         }
-        let marker = home.join("gpustore-store.toml");
+        let marker = home.join(MARKER);
         if read_toml::<Marker>(&marker)?.is_none() {
             // `gc` deletes what it does not know in these folders, so they must not be somebody else's.
             let ours = Shelf::ALL.map(Shelf::name).into_iter().chain(Area::ALL.map(Area::name));

@@ -93,6 +93,11 @@ impl Store {
         Ok(seen.chain(changed).map(damage).collect())
     }
 
+    /// How many paths of `entries` are wrong in a way that shows without reading them.
+    pub fn count_damaged(&self, entries: &[(Shelf, Id)]) -> usize {
+        entries.par_iter().map(|(shelf, id)| self.scan(0, *shelf, id).0.len()).sum()
+    }
+
     /// Compares an entry's names, kinds, sizes and modes with its record.
     fn scan(&self, entry: usize, shelf: Shelf, id: &Id) -> (BTreeMap<String, Problem>, Vec<Pending>) {
         let (mut problems, mut pending) = (BTreeMap::new(), Vec::new());

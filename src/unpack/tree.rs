@@ -78,8 +78,7 @@ impl Tree {
                 copy_in_parallel(content, &mut sink)?;
             }
             (info.size, info.blake3) = (sink.hasher.count(), sink.hasher.finalize().into());
-            file.set_permissions(Permissions::from_mode(info.mode()))?;
-            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH))
+            set_final_state(&file, &info)
         };
         write().with_context(|| format!("cannot write `{path}`"))?;
         self.listing.insert(path, Node::File(info.clone()));
@@ -92,9 +91,7 @@ impl Tree {
         if std::fs::hard_link(original, &place).is_err() {
             reflink_copy::reflink_or_copy(original, &place)
                 .with_context(|| format!("cannot copy `{}`", original.display()))?;
-            let copy = File::open(&place)?;
-            copy.set_permissions(Permissions::from_mode(info.mode()))?;
-            copy.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH))?;
+            set_final_state(&File::open(&place)?, &info)?;
         }
         self.listing.insert(path, Node::File(info));
         Ok(())
@@ -135,16 +132,25 @@ impl Sink<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let offset = self.hasher.count();
         self.hasher.update(bytes);
-        self.file.write_all_at(bytes, offset)?;
-        if bytes.len() == BUFFER {
-            // Starts the disk now, so that little is left for the sync before publishing. Only a hint, so it may fail.
-            // SAFETY: the call takes no pointers.
-            unsafe {
-                libc::sync_file_range(self.file.as_raw_fd(), offset.cast_signed(), 1 << 20, libc::SYNC_FILE_RANGE_WRITE)
-            };
-        }
-        Ok(())
+        write_at(self.file, bytes, offset)
     }
+}
+
+/// Writes `bytes`, and if they are many starts the disk on them, so that little is left for the sync before publishing.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)?;
+    if bytes.len() >= BUFFER {
+        let [offset, count] = [offset, bytes.len() as u64].map(u64::cast_signed);
+        // SAFETY: the call takes no pointers. It is only a hint, so it may fail.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), offset, count, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+    Ok(())
+}
+
+/// Gives a file the mode and time of a stored one.
+pub fn set_final_state(file: &File, info: &FileInfo) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(info.mode()))?;
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH))
 }
 
 /// Fills `buffer` unless the reader ends first.

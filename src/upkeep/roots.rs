@@ -101,11 +101,9 @@ impl Roots {
                 );
             }
         }
-        for path in children(&history.tasks_folder())? {
-            if let Some(object) = read_json::<LastRun>(&path).ok().and_then(|last| last.object) {
-                self.live
-                    .push(Root { reason: format!("{} of {}", object.label(), root.display()), keeps: [object].into() });
-            }
+        for object in LastRun::objects(history)? {
+            self.live
+                .push(Root { reason: format!("{} of {}", object.label(), root.display()), keeps: [object].into() });
         }
         Ok(())
     }

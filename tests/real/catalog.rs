@@ -7,7 +7,8 @@ use crate::support::site::{assert_holds, assert_lacks};
 fn magma_links_and_runs() {
     for (spec, version) in [("cuda-11.8+magma", "2.7.2"), ("cuda-12.9+magma", "2.9.0")] {
         let site = site(&[spec]);
-        let script = "sh -ec 'test -f $MAGMA_HOME/include/magma.h; nvcc magma.cu -lmagma -llapack -o magma; ./magma'";
+        site.copy("examples/magma", "magma");
+        let script = "sh -ec 'test -f $MAGMA_HOME/include/magma.h; nvcc magma/version.cu -lmagma -llapack; ./a.out'";
         for command in ["run", "build"] {
             assert_eq!(site.ok(&format!("gpustore {command} {spec} -- {script}")), version);
         }
@@ -50,4 +51,45 @@ fn rocm_builds_a_hipcub_program_with_hipcc_and_cmake() {
             assert_lacks(&site.ok(&format!("readelf -d {program}")), &["/gpustore"]);
         }
     }
+}
+
+#[test]
+fn an_adopted_rocm_builds_too() {
+    let site = site(&["rocm-6.4"]);
+    assert_eq!(site.ok("gpustore adopt $(gpustore install rocm-6.4)/toolkit"), "rocm-6.4@local");
+    site.ok(
+        "gpustore build rocm@local -- hipcc --offload-arch=gfx90a hip/sum.hip; gpustore info rocm@local --arch gfx928",
+    );
+}
+
+#[test]
+fn tools_run_over_the_host_and_sealed() {
+    let spec = "clang-17+python-3.12+uv+git+pkg-config+meson+ccache";
+    let site = site(&[spec]);
+    let script = "for it in uv git pkg-config meson ccache; do $it --version; done; python -m venv venv; venv/bin/python -V; rm -r venv
+        c++ -std=c++17 -pthread portable.cpp; ./a.out; ar qc a.a a.out; ar tv a.a; rm a.a";
+    for command in ["run", "build"] {
+        assert_holds(
+            &site.ok(&format!("gpustore {command} {spec} -- sh -ec '{script}'")),
+            &["Python 3.12", "filesystem streams", " 1970 "],
+        );
+    }
+}
+
+#[test]
+fn a_slim_profile_links_what_the_full_one_runs_and_will_not_run_it_itself() {
+    let site = site(&[crate::CUDA_12]);
+    let (slim, full) = (format!("{}@conda --slim", crate::CUDA_12), crate::CUDA_12);
+    for command in ["run", "build"] {
+        site.ok(&format!("gpustore {command} {slim} -- nvcc version.cu -lcudnn -lcublas -o version"));
+        site.fails(&format!("gpustore {command} {slim} -- ./version"), &["this profile is slim", "without `--slim`"]);
+        assert_eq!(site.ok(&format!("gpustore {command} {full} -- ./version")), "91002");
+    }
+    let in_full = site.ok(&format!(
+        "gpustore build {full} -- nvcc version.cu -lcudnn -lcublas -o version; objdump -p version | grep -i libcu"
+    ));
+    let in_slim = site.ok(&format!(
+        "gpustore build {slim} -- nvcc version.cu -lcudnn -lcublas -o version; objdump -p version | grep -i libcu"
+    ));
+    assert_eq!(in_slim, in_full);
 }

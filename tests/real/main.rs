@@ -4,9 +4,13 @@
 mod support;
 
 mod catalog;
+mod examples;
+mod fleet;
+mod machines;
 mod main_job;
 mod nvidia_edition;
 mod projects;
+mod recipes;
 mod sandbox;
 mod terminal;
 
@@ -30,7 +34,15 @@ fn site(specs: &[&str]) -> Site {
 fn site_with_empty_store(user: u32, specs: &[&str]) -> Site {
     let mirror = TEST_DIR.join("mirror");
     let mut fill = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/mirror"));
-    assert!(fill.arg(&mirror).args(specs).env("GPUSTORE", &*BINARY).status().unwrap().success());
+    assert!(
+        fill.current_dir(env!("CARGO_MANIFEST_DIR"))
+            .arg(&mirror)
+            .args(specs)
+            .env("GPUSTORE", &*BINARY)
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut site = Site::of(user);
     site.set("GPUSTORE_MIRROR", format!("file://{}", mirror.display()));
     site.copy("tests/fixtures", "");

@@ -150,6 +150,13 @@ impl Site {
         message
     }
 
+    pub fn use_cache(&self, address: &str, key: &str) {
+        self.write(
+            "../home/.config/gpustore/config.toml",
+            format!("caches = ['{address}']\ntrusted-keys = ['{key}']\n"),
+        );
+    }
+
     /// The names on the store's shelf of objects, hidden ones included.
     pub fn objects(&self) -> Vec<String> {
         let shelf = Path::new(self.get("GPUSTORE_HOME")).join("store");

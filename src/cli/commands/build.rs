@@ -5,6 +5,7 @@ use anyhow::Result;
 
 use crate::activate::Activation;
 use crate::cli::context::{Context, Flags};
+use crate::cli::ready_made;
 use crate::cli::target::Target;
 use crate::common::names::{Id, Name};
 use crate::seal::task::Run;
@@ -53,7 +54,8 @@ fn run_task(context: &Context, name: &Name, Args { target, openings, check, .. }
         let command = bash(&task.run);
         Sandbox { kind, activation: Activation { settings: &settings, ..ready.activation() }, openings }.run(folder, &command, false)
     };
-    let (profile, state) = (&target.id(context)?, &context.history()?.task_path(name));
-    let substitute = &|ids: &[&Id]| context.substitute(ids);
+    // A task that is run in several profiles keeps its last result in each.
+    let (profile, state) = (&target.id(context)?, &context.history()?.task_path(name, project.profile(target.profile.as_ref())?.0));
+    let substitute = &|ids: &[&Id]| ready_made::fetch(context, ids);
     Run { store: context.store()?, project: &project.root, name, task, profile, settings: &settings, kind, openings, state, substitute }.run(*check, build)
 }

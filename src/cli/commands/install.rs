@@ -19,5 +19,5 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let context = Context::here(flags)?;
     let view = if args.sealed { Kind::choose()?.view() } else { View::Host };
     let ready = args.target.ready(&context, view)?;
-    output::lines([ready.store.path(view.shelf(), &ready.summary.id).display()])
+    output::lines([ready.holder.path(view.shelf(), &ready.summary.id).display()])
 }

@@ -77,6 +77,8 @@ commands! {
     Why why,
     /// Show the space that the store takes
     Du du,
+    /// Check this machine against a profile, or say what a binary or wheel needs
+    Doctor doctor,
     /// Remove what no project, generation or running program uses
     Gc gc,
     /// Check every file in the store
@@ -85,12 +87,24 @@ commands! {
     Import import,
     /// Take an installed toolkit or a downloaded archive into the store
     Adopt adopt,
+    /// Send profiles and task outputs to a binary cache
+    Push push,
+    /// Print the public key that checks what `push` signs, making a key pair if there is none
+    Key key,
+    /// Write one file that holds whole profiles
+    Bundle bundle,
+    /// Check a bundle and install its profiles, with no network
+    Unbundle unbundle,
+    /// Write a profile as a container image or a modulefile
+    Export export,
     /// Print a shell hook that activates a project on entering its folder
     Hook hook,
     /// Let the shell hook apply this project's `env`
     Allow allow,
     /// Print a shell's completion script
     Completions completions,
+    /// Write the man pages
+    Man man,
     /// What the shell hook runs at each prompt
     #[command(hide = true)]
     HookEnv hook_env,

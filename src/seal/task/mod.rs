@@ -14,9 +14,10 @@ use super::recipe::Substitute;
 use super::{Kind, Openings};
 use crate::activate::Settings;
 use crate::common::error::refuse;
-use crate::common::files::{Format, read_json, write_atomic};
+use crate::common::files::{Format, children, read_json, write_atomic};
 use crate::common::names::{Id, Name, RelPath};
 use crate::common::{commas, report};
+use crate::lock::generations::History;
 use crate::lock::project::Task;
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::Listing;
@@ -30,10 +31,17 @@ const JOB_COUNTS: [&str; 4] = ["MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL
 pub struct LastRun {
     format: Format,
     /// The object that it delivered, which `gc` keeps.
-    pub object: Option<Id>,
+    object: Option<Id>,
     delivered: Listing,
     /// The inputs' fingerprint, and the digest that they had with it.
     known_inputs: Option<(String, String)>,
+}
+
+impl LastRun {
+    /// The objects that a project's tasks last delivered.
+    pub fn objects(history: &History) -> Result<Vec<Id>> {
+        Ok(children(&history.tasks_folder())?.iter().filter_map(|path| read_json::<Self>(path).ok()?.object).collect())
+    }
 }
 
 /// One task, ready to run.

@@ -1,0 +1,98 @@
+//! What a sealed build sees, the same on every machine. Images are made of it too.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::USER;
+use crate::activate::changes::Env;
+use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, hooks, use_loader_hook};
+use crate::common::files::{children, file_name};
+use crate::profile::{SEALED_ROOT, View};
+use crate::store::Shelf;
+use crate::unpack::tree::EPOCH;
+
+/// The folder that the command runs in.
+pub const PROJECT: &str = "/build";
+/// Its home.
+pub const HOME: &str = "/home/builder";
+/// Where the hooks are.
+pub const HOOKS: &str = "/gpustore/hooks";
+/// The build's user and group id, whoever runs it.
+pub const ID: u32 = 1000;
+/// The folder of the base whose contents appear at `/`.
+const BASE_ROOT: &str = "root";
+
+/// The files that name the build's user.
+pub fn accounts() -> [(&'static str, String); 2] {
+    [("/etc/passwd", format!("{USER}:x:{ID}:{ID}::{HOME}:/bin/sh\n")), ("/etc/group", format!("{USER}:x:{ID}:\n"))]
+}
+
+/// The variables that every sandbox has, whatever its profile. The arguments are paths as the command sees them.
+pub(super) fn fixed_env(folder: &Path, home: &Path, tmp: &Path, hooks: &Path) -> Env {
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let fixed = [
+        ("PWD", text(folder)),
+        ("HOME", text(home)),
+        ("TMPDIR", text(tmp)),
+        ("USER", USER.into()),
+        ("LOGNAME", USER.into()),
+        ("SHELL", "/bin/sh".into()),
+        ("LANG", "C.UTF-8".into()),
+        ("TZ", "UTC".into()),
+        ("SOURCE_DATE_EPOCH", EPOCH.to_string()),
+        ("PYTHONHASHSEED", "0".into()),
+        ("CMAKE_TOOLCHAIN_FILE", text(&hooks.join(hooks::CMAKE))),
+    ];
+    fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The whole environment, before any opening.
+pub fn environment(activation: &Activation) -> Env {
+    let mut env = fixed_env(PROJECT.as_ref(), HOME.as_ref(), "/tmp".as_ref(), HOOKS.as_ref());
+    env.extend([("PATH".into(), "/usr/bin".into()), ("LD_PRELOAD".into(), format!("{HOOKS}/{}", hooks::NVCC))]);
+    let mut changes = activation.common(View::Sealed, &Path::new(HOME).join(".cache"));
+    changes.evict_toolkits = false;
+    // With no host to outrank, the loader's default folders do. The hook only explains what slim left out.
+    if changes.set.contains_key(SLIM_STUBS) {
+        use_loader_hook(&mut changes, HOOKS.as_ref());
+    }
+    changes.over(env)
+}
+
+/// Links into the closure from where programs expect things, by their paths without the first `/`.
+pub fn links(Activation { holder, summary, .. }: &Activation, env: &Env) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let (sealed, mut links) = (Path::new(SEALED_ROOT), BTreeMap::new());
+    let mut link = |path: &Path, target: PathBuf| _ = links.entry(path.to_owned()).or_insert(target);
+    let base = summary.base()?;
+    let base_root = holder.path(Shelf::Sealed, base).join(BASE_ROOT);
+    for entry in walkdir::WalkDir::new(&base_root) {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(&base_root)?;
+        if !entry.file_type().is_dir() {
+            link(path, sealed.join(base).join(BASE_ROOT).join(path));
+        }
+    }
+    for prefix in &summary.prefixes {
+        prefix.sealed_at.iter().for_each(|path| link(path.as_ref(), sealed.join(&prefix.id)));
+    }
+
+    // The first folder of libraries becomes one of the loader's two defaults, and the rest share the other.
+    let mut folders =
+        [LIBRARIES, FALLBACK].into_iter().filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
+    if let Some(first) = env.get(LIBRARIES).and_then(|_| folders.next()) {
+        link("usr/lib64".as_ref(), first);
+    }
+    for folder in folders {
+        let Ok(inside) = folder.strip_prefix(sealed) else { continue };
+        for name in children(&holder.shelf(Shelf::Sealed).join(inside))?
+            .iter()
+            .map(|path| file_name(path))
+            .filter(|name| name.contains(".so."))
+        {
+            link(&Path::new("lib64").join(&name), folder.join(&name));
+        }
+    }
+    Ok(links)
+}

@@ -1,0 +1,76 @@
+//! One file that holds whole profiles: a zip file of blobs, and an index.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::{BufReader, BufWriter, Read, Write};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use super::pack::{self, Digest, MAX_INDEX, Packed, Packer};
+use super::unpack::{MAX_BLOB, unpack};
+use crate::common::files::{Format, write_atomic_with};
+use crate::common::names::Id;
+use crate::resolve::plan::Plan;
+use crate::store::{Shelf, Store};
+
+const INDEX: &str = "index.json.zst";
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    format: Format,
+    plans: Vec<Plan>,
+    objects: Vec<Packed>,
+}
+
+/// Writes `plans` and the objects `ids` to `path`. Returns the index's digest, which vouches for all the rest.
+pub fn write(store: &Store, plans: Vec<Plan>, ids: &BTreeSet<Id>, path: &Path) -> Result<String> {
+    write_atomic_with(path, |file| {
+        let zip = Mutex::new((ZipWriter::new(BufWriter::new(file)), HashSet::new()));
+        let put = |name: &str, bytes: Vec<u8>| {
+            let (zip, names) = &mut *zip.lock().unwrap_or_else(PoisonError::into_inner);
+            if names.insert(name.to_owned()) {
+                zip.start_file(name, SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Stored))?;
+                zip.write_all(&bytes)?;
+            }
+            Ok(())
+        };
+        let mut packer = Packer::default();
+        let objects = ids.iter().map(|id| packer.pack(store, id, &put)).collect::<Result<_>>()?;
+        let index = pack::encode(&Index { format: Format, plans, objects })?;
+        let digest = hex::encode(Digest::of(&index).0);
+        put(INDEX, index)?;
+        zip.into_inner().unwrap_or_else(PoisonError::into_inner).0.finish()?.flush()?;
+        Ok(digest)
+    })
+}
+
+/// Checks the bundle at `path`, against `digest` too if given, and makes its objects. Returns its plans.
+pub fn read(store: &Store, path: &Path, digest: Option<&str>) -> Result<Vec<Plan>> {
+    let zip = Mutex::new(
+        ZipArchive::new(BufReader::new(fs_err::File::open(path)?)).context("it is not a bundle, or it is cut short")?,
+    );
+    let get = |name: &str, limit: u64| -> Result<Bytes> {
+        let (mut zip, mut bytes) = (zip.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        let member = zip.by_name(name).with_context(|| format!("it has no `{name}`"))?;
+        member.take(limit + 1).read_to_end(&mut bytes).with_context(|| format!("`{name}` is damaged"))?;
+        ensure!(bytes.len() as u64 <= limit, "`{name}` is larger than the limit of {limit} bytes");
+        Ok(bytes.into())
+    };
+    let index = get(INDEX, MAX_INDEX)?;
+    let actual = hex::encode(Digest::of(&index).0);
+    ensure!(
+        digest.is_none_or(|it| it.trim().eq_ignore_ascii_case(&actual)),
+        "its digest is {actual}, which is not the one given"
+    );
+    let Index { plans, mut objects, .. } = pack::decode(&index).context("cannot read its index")?;
+    objects.retain(|object| !store.has(Shelf::Objects, &object.id));
+    if !objects.is_empty() {
+        unpack(store, &objects, &|name| get(name, MAX_BLOB), false)?;
+    }
+    Ok(plans)
+}

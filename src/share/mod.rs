@@ -1,0 +1,9 @@
+//! Moves what a store holds to other machines: through caches, bundles, images and modulefiles.
+
+pub mod bundle;
+pub mod cache;
+pub mod image;
+pub mod keys;
+pub mod module;
+mod pack;
+mod unpack;

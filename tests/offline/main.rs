@@ -1,0 +1,18 @@
+//! Tests that need no network and no real compiler: small archives stand in for packages.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod activation;
+mod caches;
+mod catalog;
+mod doctor;
+mod faults;
+mod formats;
+mod hostile;
+mod import;
+mod install;
+mod network;
+mod projects;
+mod properties;
+mod upkeep;
