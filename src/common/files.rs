@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Hint, nearest, refuse};
 
+/// The name of a store entry's record, which no package may use.
+pub const RECORD: &str = ".gpustore.json";
 /// The largest project file, lock or manifest that is read.
 const MAX_TEXT: u64 = 16 << 20;
 
@@ -129,21 +131,16 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Removes a file or a tree, read-only folders included. Links are not followed.
+/// Removes a file or a tree, read-only folders included. Links are not followed, and another process may be at it too.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
-    let Some(metadata) = optional(fs_err::symlink_metadata(path))? else { return Ok(()) };
-    if !metadata.is_dir() {
-        return fs_err::remove_file(path);
+    if !optional(fs_err::symlink_metadata(path))?.is_some_and(|metadata| metadata.is_dir()) {
+        return optional(fs_err::remove_file(path)).map(drop);
     }
     let mut folders = vec![path.to_owned()];
     while let Some(folder) = folders.pop() {
-        fs_err::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        for entry in fs_err::read_dir(&folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                folders.push(entry.path());
-            }
-        }
+        optional(fs_err::set_permissions(&folder, Permissions::from_mode(0o700)))?;
+        let entries = optional(fs_err::read_dir(&folder))?.into_iter().flatten().flatten();
+        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir())).map(|entry| entry.path()));
     }
-    fs_err::remove_dir_all(path)
+    optional(fs_err::remove_dir_all(path)).map(drop)
 }

@@ -8,6 +8,8 @@ pub mod names;
 pub mod report;
 pub mod toml_out;
 
+use std::sync::LazyLock;
+
 /// Implements serde for a type through its `FromStr` and `Display`.
 macro_rules! serde_as_text {
     ($type:ty) => {
@@ -67,5 +69,6 @@ pub fn globs<'a>(patterns: impl IntoIterator<Item = &'a String>) -> anyhow::Resu
 
 /// The cores this process may use, with cgroup quotas counted.
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }

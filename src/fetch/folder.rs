@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tar::{EntryType, Header};
 
+use crate::common::files::RECORD;
 use crate::common::report;
 
 /// The tar file of `folder`, as a nameless file in `spool`.
@@ -15,7 +16,9 @@ pub fn pack(folder: &Path, spool: &Path) -> Result<File> {
     let root = fs_err::canonicalize(folder)?;
     ensure!(!spool.starts_with(&root), "the store is inside `{}`", root.display());
     let mut builder = tar::Builder::new(BufWriter::with_capacity(1 << 20, tempfile::tempfile_in(spool)?));
-    for found in walkdir::WalkDir::new(&root).sort_by_file_name() {
+    for found in
+        walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().filter_entry(|it| it.file_name() != RECORD)
+    {
         let found = found?;
         let (path, mut header) = (found.path().strip_prefix(&root)?, Header::new_gnu());
         if let Some(target) = found.path_is_symlink().then(|| inner_target(found.path(), &root)).flatten() {

@@ -10,6 +10,7 @@ use super::task::files::{Inputs, Selection};
 use super::task::outputs;
 use super::{Bind, Kind, Openings, Sandbox};
 use crate::activate::{Activation, Settings};
+use crate::common::files::RECORD;
 use crate::common::names::{Id, RelPath};
 use crate::common::report;
 use crate::fetch::Fetcher;
@@ -19,7 +20,6 @@ use crate::profile::{self, View};
 use crate::resolve::plan::Plan;
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::{Listing, Node, Placeholder};
-use crate::unpack::tree::RECORD;
 
 /// Puts into the store those of some objects that can be had ready-made.
 pub type Substitute<'a> = &'a dyn Fn(&[&Id]) -> Result<()>;

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::activate::{Activation, JOB_COUNTS};
+use crate::common::error::refuse;
 use crate::profile::View;
 
 /// Stands for the user's home in default values, and cannot occur in a path.
@@ -47,7 +48,9 @@ pub fn text(activation: &Activation, language: Language) -> Result<String> {
     let mut changes = activation.at_host_paths(View::Confined, format!("{HOME}/.cache/gpustore/{id}").as_ref())?;
     changes.defaults.retain(|name, _| !JOB_COUNTS.contains(&name.as_str()) && !changes.set.contains_key(name));
     changes.clear.retain(|name| !changes.set.contains_key(name) && !changes.defaults.contains_key(name));
-    ensure!(!changes.set.values().any(|value| value.contains(HOME)), "a value holds a NUL");
+    if let Some((name, _)) = changes.set.iter().find(|(_, value)| value.contains(['\n', '\0'])) {
+        refuse!("`{name}` holds a line break or a NUL, which module systems do not pass on whole"; "leave it out of `env`");
+    }
 
     let (is_lua, title) = (language == Language::Lua, language.quote(&format!("gpustore profile {id}")));
     let mut text = if is_lua {

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::locks::Lock;
 use super::verify::file_problem;
 use super::{Area, Shelf, Store};
-use crate::common::files::{Format, read_json, remove_tree};
+use crate::common::files::{Format, RECORD, read_json, remove_tree};
 use crate::common::names::{Id, RelPath};
 use crate::unpack::listing::{FileInfo, Listing, Node};
-use crate::unpack::tree::{RECORD, Tree};
+use crate::unpack::tree::Tree;
 
 /// What an entry held when it was published.
 #[derive(Serialize, Deserialize)]

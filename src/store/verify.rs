@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Shelf, Store};
+use crate::common::files::RECORD;
 use crate::common::names::Id;
 use crate::unpack::listing::{FileInfo, Node};
-use crate::unpack::tree::RECORD;
 
 /// What is wrong with one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

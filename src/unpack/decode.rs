@@ -18,7 +18,7 @@ pub fn decompress<'a>(name: &str, input: impl BufRead + 'a) -> Result<Box<dyn Re
         "tar" => Box::new(input),
         "zst" | "tzst" => Box::new(zstd::Decoder::with_buffer(input)?),
         "gz" | "tgz" => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-        "bz2" | "tbz2" => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        "bz2" | "tbz2" => Box::new(super::bzip::Decoder::new(input)),
         "xz" | "txz" => {
             let threads = u32::try_from(cores())?;
             let stream = MtStreamBuilder::new()

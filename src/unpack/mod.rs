@@ -1,5 +1,6 @@
 //! Unpacks archives as they stream in. No script in them is ever run.
 
+mod bzip;
 pub mod decode;
 pub mod listing;
 pub mod select;

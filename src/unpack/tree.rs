@@ -15,12 +15,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 
 use super::listing::{FileInfo, Listing, Node};
+use crate::common::files::RECORD;
 use crate::common::names::RelPath;
 
 /// Every stored file's time, and `SOURCE_DATE_EPOCH`: 2 January 1980, which zip can hold in any time zone.
 pub const EPOCH: u64 = 315_619_200;
-/// The name of a store entry's record, which no package may use.
-pub const RECORD: &str = ".gpustore.json";
 
 const MAX_ENTRIES: usize = 500_000;
 const BUFFER: usize = 1 << 20;

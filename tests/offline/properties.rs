@@ -1,10 +1,13 @@
 //! Seeded properties of the parsers.
 
+use std::io::{BufReader, Read};
+
 use gpustore::activate::changes::{Changes, Env, undo};
 use gpustore::common::names::RelPath;
 use gpustore::host::elf::Elf;
 use gpustore::spec::Spec;
 use gpustore::spec::arch::Archs;
+use gpustore::unpack::decode::decompress;
 use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -49,6 +52,20 @@ proptest! {
         let once = changes.apply(&env).unwrap();
         prop_assert_eq!(changes.apply(&once).unwrap(), once.clone());
         prop_assert_eq!(undo(&once), env);
+    }
+
+    #[test]
+    fn bzip2_streams_decode_whole_or_not_at_all(parts in vec(vec(0..4_u8, 0..300), 1..4), cut in 1..12_usize) {
+        let mut packed = Vec::new();
+        for part in &parts {
+            bzip2::read::BzEncoder::new(part.as_slice(), bzip2::Compression::fast()).read_to_end(&mut packed).unwrap();
+        }
+        let decode = |bytes| {
+            let mut decoded = Vec::new();
+            decompress("bz2", BufReader::with_capacity(7, bytes)).unwrap().read_to_end(&mut decoded).map(|_| decoded)
+        };
+        prop_assert_eq!(decode(packed.as_slice()).unwrap(), parts.concat());
+        prop_assert!(decode(&packed[..cut]).is_err() || parts[0].is_empty());
     }
 
     #[test]

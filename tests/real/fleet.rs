@@ -120,40 +120,50 @@ fn an_image_from_a_registry_compiles_a_kernel() {
     let image = format!("127.0.0.1:{port}/cuda");
     let digest = site.ok(&format!("gpustore export oci {NVCC} --push {image}:plain --plain-http"));
     assert_eq!(elsewhere.ok(), digest);
-    let described = other.json("skopeo --tmpdir $PWD inspect oci-archive:image.tar");
+    let described = other.json("unshare --map-root-user skopeo --tmpdir $PWD inspect oci-archive:image.tar");
     assert_eq!([&described["Digest"], &described["Labels"]["com.nvidia.volumes.needed"]], [&digest, "nvidia_driver"]);
     assert_holds(&described["Env"].to_string(), &["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_REQUIRE_CUDA=cuda>=12.0"]);
     let said = site.says(&format!("gpustore -v export oci {NVCC}+ninja --push {image}:more --plain-http"));
     assert_eq!(said.matches("The registry has").count(), 3);
 
-    site.ok(&format!("skopeo copy -q --src-tls-verify=false docker://{image}:plain oci:layout:it; umoci unpack --rootless --image layout:it bundle; cp -r cmake bundle/rootfs/build"));
+    site.ok(&format!("skopeo copy -q --src-tls-verify=false docker://{image}:plain oci:layout:it"));
+    site.ok(
+        "unshare --map-root-user umoci unpack --rootless --image layout:it bundle; cp -r cmake bundle/rootfs/build",
+    );
     let mut config: serde_json::Value = serde_json::from_str(&site.read("bundle/config.json")).unwrap();
     config["process"]["terminal"] = false.into();
     config["process"]["args"] = serde_json::json!(["sh", "-c", KERNEL]);
     site.write("bundle/config.json", config.to_string());
-    assert_holds(
-        &site.ok("crun --root $PWD/state --cgroup-manager disabled run --bundle bundle kernel"),
-        &["sm_90.cubin"],
-    );
+    // crun needs no cgroups here, but refuses hosts that mount both versions of them.
+    let run = "mount -t tmpfs none /sys/fs/cgroup; crun --root $PWD/state --cgroup-manager disabled run --bundle bundle kernel";
+    assert_holds(&site.ok(&format!("unshare --map-root-user --mount sh -ec '{run}'")), &["sm_90.cubin"]);
 }
 
 #[test]
 fn a_module_loads_nvcc_and_unloading_restores_the_environment() {
-    let systems = [("/usr/share/lmod/lmod/init/bash", "12.9.lua"), ("/usr/share/modules/init/bash", "12.9")];
+    // Debian's packages of the two conflict, so the second is only unpacked.
+    let tcl =
+        format!(r#"module() {{ eval "$(tclsh {}/tools/usr/lib/modulecmd.tcl bash "$@")"; }}"#, TEST_DIR.display());
+    let systems = [(". /usr/share/lmod/lmod/init/bash", "12.9.lua"), (&tcl, "12.9")];
+    let awkward = AWKWARD.replace('\n', " ");
     for (init, name) in systems {
         let mut site = site(&[NVCC]);
         site.write(
             "gpustore.toml",
-            format!("[profiles.default]\nspec = '{NVCC}'\nenv.AWKWARD = {}\n", toml::Value::from(AWKWARD)),
+            format!("[profiles.default]\nspec = '{NVCC}'\nenv.AWKWARD = {}\n", toml::Value::from(&*awkward)),
         );
         site.set("CUDA_HOME", "/old").set("ROCM_PATH", "/rocm").set("XLA_FLAGS", "--mine");
         let output = site.ok(&format!(
-            "gpustore export modulefile -o modules/cuda/{name}; set +eu; . {init}; module use $PWD/modules; set -e
+            "gpustore export modulefile -o modules/cuda/{name}; set +eu; {init}; module use $PWD/modules; set -e
              state() {{ env | grep -v -e ^_ -e ^LMOD -e ^LOADEDMODULES | sort; }}
              state > before; module load cuda; {KERNEL}; printenv AWKWARD TORCH_EXTENSIONS_DIR; echo \"[$ROCM_PATH]\"
              module unload cuda; state | diff before -"
         ));
-        assert_holds(&output, &["sm_90.cubin", AWKWARD, "/home/.cache/gpustore/", "[]"]);
+        assert_holds(&output, &["sm_90.cubin", &awkward, "/home/.cache/gpustore/", "[]"]);
         assert_lacks(&site.ok("ls"), &["pwned"]);
+        site.fails(
+            r#"echo 'env.LINES = "a\nb"' >> gpustore.toml; gpustore export modulefile -o other"#,
+            &["line break"],
+        );
     }
 }

@@ -38,8 +38,8 @@ fn a_file_system_without_hard_links_works() {
 fn a_disk_that_fills_midway_says_so_and_the_next_try_works() {
     let site = Site::new();
     site.package("large", "1", "", &[file("large", noise("", 10_000).repeat(2000))]);
-    let script = "mkdir ../store; mount -t tmpfs -o size=5M none ../store; ! gpustore install large
-        gpustore verify; ls -A ../store/store; mount -o remount,size=50M ../store; gpustore install large";
+    let script = "mkdir ../store; mount -t tmpfs -o size=30M none ../store; fallocate -l 25M ../store/other
+        gpustore install large && exit 1; test -z \"$(ls -A ../store/store)\"; rm ../store/other; gpustore install large";
     let said = site.says(&format!("unshare --user --map-root-user --mount bash -ec '{script}'"));
     assert_holds(&said, &["No space left", "gpustore gc"]);
 }

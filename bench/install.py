@@ -1,0 +1,74 @@
+"""Installs into an empty store."""
+
+import os
+import shutil
+from pathlib import Path
+
+from rig import REFERENCE, ROOT, Cost, Rig, Source, duration, heading, peer_installs, row
+
+OTHERS = ["cuda-13.0@conda:cublas+cudnn-9.12@conda", "cuda-11.8@debian+cudnn-8@conda", "rocm-6.4@debian", "ninja"]
+# Each takes out an archive's payload and names the command that decodes it.
+DECODERS = {
+    ".conda": ("unzip -p {} 'pkg-*'", "zstd -t"),
+    ".bz2": ("cat {}", "lbzip2 -t"),
+    ".deb": ("ar p {} data.tar.xz", "xz -t"),
+}
+LINK = f"nvcc {ROOT}/tests/fixtures/version.cu -lcudnn -lcublas -Wno-deprecated-gpu-targets"
+PEER_LINK = f"{LINK} -ccbin x86_64-conda-linux-gnu-g++ -I$PREFIX/include -L$PREFIX/lib -L$PREFIX/targets/x86_64-linux/lib"
+
+
+def limit(rig: Rig, spec: str, sources: list[Source]) -> str:
+    """What decoding, hashing and writing take with the best single-purpose tools, if they overlapped perfectly."""
+    rig.clear()
+    size = int(rig.sh(f"gpustore -q install {spec} >&2; du -sb store/files | cut -f 1"))
+    work, longest = rig.time("cd store/files; ls | xargs b3sum --num-threads 1").cpu_seconds, 0.0
+    rig.clear()
+    for source in sources:
+        path, share = rig.mirror / source["origin"] / source["path"], source["transfer_size"] / source["size"]
+        extract, decode = DECODERS[path.suffix]
+        rig.sh(f"{extract.format(path)} | head -c {source['transfer_size']} > payload || true")
+        decoding = rig.time(f"{decode} < payload || test {share} != 1.0").cpu_seconds
+        work += decoding + rig.time("openssl sha256 payload").cpu_seconds
+        longest = max(longest, decoding if path.suffix == ".conda" else 0)
+    rig.clear()
+    disk = rig.time(f"dd if=/dev/zero of=zeros bs=1M count={size >> 20} conv=fsync")
+    cores = max(longest, (work + disk.cpu_seconds) / len(os.sched_getaffinity(0)))
+    return f"{duration(cores)} cores, {duration(disk.seconds)} disk"
+
+
+def report(case: str, ours: Cost, peers: list[Cost], bound: str = "") -> None:
+    best = min(peers, key=lambda cost: cost.seconds)
+    row(case, ours, *peers, f"{best.seconds / ours.seconds:.1f}x", bound, f"{ours.peak_mb:.0f} / {best.peak_mb:.0f}", f"{ours.sent_mb:.0f} / {best.sent_mb:.0f}")
+
+
+def run(rig: Rig) -> None:
+    heading("Empty store", "gpustore", "pixi", "micromamba", "Ratio", "Limit", "Peak MB, ours / peer", "MB sent, ours / peer")
+    sources = rig.sources(REFERENCE)
+    project = rig.peer_project("reference", sources, rig.fast)
+    pixi, mamba = peer_installs(project)
+    ours = f"gpustore install {REFERENCE}"
+    key = rig.sh(f"gpustore key; gpustore push {REFERENCE} --to {rig.served}/cache")
+    (rig.served / "gpustore").mkdir()
+    (rig.served / "gpustore/config.toml").write_text(f"caches = ['http://{rig.fast}/cache']\ntrusted-keys = ['{key}']\n")
+    plain, cached, *peers = rig.compare([ours, f"XDG_CONFIG_HOME={rig.served} {ours}", pixi, mamba], rig.clear)
+    report("Reference set", plain, peers, limit(rig, REFERENCE, sources))
+    report("The same, with peers also syncing", plain, rig.compare([f"{pixi}; sync -f .", f"{mamba}; sync -f ."], rig.clear))
+    report("The same, from a gpustore cache", cached, peers)
+    shutil.rmtree(rig.served / "cache")
+
+    slowly = [f"GPUSTORE_MIRROR=http://{rig.slow}/mirror {ours}", *peer_installs(rig.peer_project("slow", sources, rig.slow))]
+    limited, *peers = rig.compare(slowly, rig.clear)
+    report("The same, at 25 MB/s a connection", limited, peers)
+
+    def linking(install: str, prefix: Path) -> str:
+        return f"{install}; PREFIX={prefix}; PATH=$PREFIX/bin:$PATH {PEER_LINK}"
+
+    links = [linking(pixi, rig.work / "pixi-project/.pixi/envs/default"), linking(mamba, rig.work / "mamba-project")]
+    slim, *peers = rig.compare([f"gpustore run {REFERENCE} --slim -- {LINK}", *links], rig.clear)
+    report("To a linked program, `--slim`", slim, peers)
+
+    for number, spec in enumerate(OTHERS):
+        sources = rig.sources(spec)
+        cost, *peers = rig.compare([f"gpustore install {spec}", *peer_installs(rig.peer_project(f"other{number}", sources, rig.fast))], rig.clear)
+        note = "" if all(it["origin"] == "conda" for it in sources) else " (peers: its conda packages only)"
+        report(f"`{spec}`{note}", cost, peers, limit(rig, spec, sources))

@@ -1,0 +1,163 @@
+"""The server, the three tools' folders, and the clocks."""
+
+import json
+import os
+import shlex
+import shutil
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+ROOT = Path(__file__).resolve().parent.parent
+REFERENCE = "cuda-12.9@conda:cublas+cudnn-9.10@conda"
+Source = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    sent_mb: float
+
+    def __str__(self) -> str:
+        return duration(self.seconds)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{1 if seconds < 0.1 else 0}f} ms"
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+class Rig:
+    """Everything that a tool writes goes under `work`, which `clear` empties."""
+
+    def __init__(self, folder: Path, mirror: Path, runs: int) -> None:
+        self.mirror, self.runs, self.work, self.served = mirror, runs, folder / "work", folder / "served"
+        self.fast, self.slow = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.log = folder / "sent.log"
+        self.env = {
+            "PATH": f"{Path(os.environ['GPUSTORE']).parent}:{os.environ['PATH']}",
+            "HOME": f"{self.work}/home",
+            "GPUSTORE_HOME": f"{self.work}/store",
+            "GPUSTORE_MIRROR": f"http://{self.fast}/mirror",
+            "PIXI_CACHE_DIR": f"{self.work}/pixi-cache",
+            "MAMBA_ROOT_PREFIX": f"{self.work}/mamba",
+        }
+        self.served.mkdir()
+        (self.served / "mirror").symlink_to(mirror)
+        temporary = " ".join(f"{kind}_temp_path t;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        (folder / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid pid; events {{}} http {{ sendfile on; root served; {temporary}"
+            f"log_format bytes $bytes_sent; access_log {self.log} bytes;"
+            f"server {{ listen {self.fast}; }} server {{ listen {self.slow}; limit_rate 25000000; }} }}"
+        )
+        self.nginx = subprocess.Popen(["nginx", "-p", folder, "-e", "stderr", "-c", "nginx.conf"])
+        self.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.nginx.terminate()
+        self.clear()
+
+    def clear(self) -> None:
+        if self.work.exists():
+            subprocess.run(["chmod", "-R", "u+w", self.work], check=True)
+            shutil.rmtree(self.work)
+        (self.work / "home").mkdir(parents=True)
+
+    def sh(self, script: str) -> str:
+        done = subprocess.run(["bash", "-ec", script], cwd=self.work, env=self.env, capture_output=True, text=True)
+        if done.returncode != 0:
+            raise SystemExit(f"{script}\n{done.stdout}{done.stderr}")
+        return done.stdout.strip()
+
+    def sources(self, spec: str) -> list[Source]:
+        """Fills the mirror, and lists the archives that installing `spec` takes."""
+        subprocess.run([ROOT / ".ci/mirror", self.mirror, spec], check=True)
+        packages = json.loads(self.sh(f"gpustore info {spec} --json"))["editions"][0]["packages"]
+        return list({it["path"]: it for package in packages if package["role"] != "base" for it in package["sources"]}.values())
+
+    def time(self, script: str) -> Cost:
+        """Runs `script` once, starting with nothing left for the disk to write."""
+        os.sync()
+        self.log.write_text("")
+        with tempfile.TemporaryFile() as said:
+            start = time.perf_counter()
+            process = subprocess.Popen(["bash", "-ec", script], cwd=self.work, env=self.env, stdout=said, stderr=said)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            if process.returncode != 0:
+                said.seek(0)
+                raise SystemExit(f"{script}\n{said.read().decode()}")
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, sum(map(int, self.log.read_text().split())) / 1e6)
+
+    def compare(self, scripts: Sequence[str], prepare: Callable[[], object]) -> list[Cost]:
+        """The median run of each script, taking turns, with `prepare` before each."""
+        costs: list[list[Cost]] = [[] for _ in scripts]
+        for _ in range(self.runs):
+            for script, own in zip(scripts, costs):
+                prepare()
+                own.append(self.time(script))
+        return [sorted(own, key=lambda cost: cost.seconds)[len(own) // 2] for own in costs]
+
+    def quick(self, command: str, folder: str = ".", prepare: str = ":", before: str = "") -> float:
+        """The median seconds of a short command, started without a shell."""
+        options = f"-N --warmup 2 --min-runs 10 --max-runs 300 --prepare {shlex.quote(f'sh -c {shlex.quote(prepare)}')}"
+        self.sh(f"cd {folder}; {before}\nhyperfine {options} --export-json {self.work}/times.json {shlex.quote(command)}")
+        return float(statistics.median(json.loads((self.work / "times.json").read_text())["results"][0]["times"]))
+
+    def peer_project(self, name: str, sources: list[Source], server: str) -> Path:
+        """A channel of just these conda packages, a locked pixi project of them, and micromamba's list of them."""
+        channel, project = self.served / name, self.served / f"{name}-project"
+        records: dict[str, dict[str, dict[str, Any]]] = {it: {"packages": {}, "packages.conda": {}} for it in ["linux-64", "noarch"]}
+        names, urls = [], []
+        for subdir in records:
+            (channel / subdir).mkdir(parents=True)
+        # The old libraries that gpustore links against would overwrite a peer's own.
+        for source in (it for it in sources if it["origin"] == "conda" and "-floor-" not in it["object"]):
+            _, subdir, file = source["path"].split("/")
+            package, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+            record = {"name": package, "version": version, "build": build, "build_number": 0, "subdir": subdir, "depends": []}
+            records[subdir]["packages.conda" if file.endswith(".conda") else "packages"][file] = record | {it: source[it] for it in ["sha256", "size"]}
+            (channel / subdir / file).symlink_to(self.mirror / "conda" / source["path"])
+            names.append(package)
+            urls.append(f"http://{server}/{name}/{subdir}/{file}#{source['sha256']}")
+        for subdir, index in records.items():
+            (channel / subdir / "repodata.json").write_text(json.dumps(index | {"info": {"subdir": subdir}}))
+        project.mkdir()
+        (project / "explicit.txt").write_text("\n".join(["@EXPLICIT", *urls, ""]))
+        workspace = f'[workspace]\nname = "bench"\nchannels = ["http://{server}/{name}"]\nplatforms = ["linux-64"]\n'
+        (project / "pixi.toml").write_text(workspace + "[dependencies]\n" + "".join(f'"{it}" = "*"\n' for it in names))
+        self.sh(f"cd {project}; pixi lock")
+        return project
+
+
+def peer_installs(project: Path, into: str = "project") -> list[str]:
+    """The scripts with which pixi and micromamba install a project from `peer_project`."""
+    return [
+        f"cp -r {project} pixi-{into}; cd pixi-{into}; pixi install --frozen",
+        f"micromamba create --quiet --yes --prefix $PWD/mamba-{into} --file {project}/explicit.txt",
+    ]
