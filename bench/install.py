@@ -18,21 +18,21 @@ PEER_LINK = f"{LINK} -ccbin x86_64-conda-linux-gnu-g++ -I$PREFIX/include -L$PREF
 
 
 def limit(rig: Rig, spec: str, sources: list[Source]) -> str:
-    """What decoding, hashing and writing take with the best single-purpose tools, if they overlapped perfectly."""
+    """What single-purpose tools take to decode and hash, spread over the cores, and to write. The kernel's work is left out."""
     rig.clear()
     size = int(rig.sh(f"gpustore -q install {spec} >&2; du -sb store/files | cut -f 1"))
-    work, longest = rig.time("cd store/files; ls | xargs b3sum --num-threads 1").cpu_seconds, 0.0
+    work, longest = rig.time("cd store/files; ls | xargs b3sum --num-threads 1").user_seconds, 0.0
     rig.clear()
     for source in sources:
         path, share = rig.mirror / source["origin"] / source["path"], source["transfer_size"] / source["size"]
         extract, decode = DECODERS[path.suffix]
         rig.sh(f"{extract.format(path)} | head -c {source['transfer_size']} > payload || true")
-        decoding = rig.time(f"{decode} < payload || test {share} != 1.0").cpu_seconds
-        work += decoding + rig.time("openssl sha256 payload").cpu_seconds
+        decoding = rig.time(f"{decode} < payload || test {share} != 1.0").user_seconds
+        work += decoding + rig.time("openssl sha256 payload").user_seconds
         longest = max(longest, decoding if path.suffix == ".conda" else 0)
     rig.clear()
-    disk = rig.time(f"dd if=/dev/zero of=zeros bs=1M count={size >> 20} conv=fsync")
-    cores = max(longest, (work + disk.cpu_seconds) / len(os.sched_getaffinity(0)))
+    disk = rig.time(f"dd if=/dev/zero of=zeros bs=4M count={size >> 22} oflag=direct conv=fsync")
+    cores = max(longest, work / len(os.sched_getaffinity(0)))
     return f"{duration(cores)} cores, {duration(disk.seconds)} disk"
 
 
@@ -61,7 +61,8 @@ def run(rig: Rig) -> None:
     report("The same, at 25 MB/s a connection", limited, peers)
 
     def linking(install: str, prefix: Path) -> str:
-        return f"{install}; PREFIX={prefix}; PATH=$PREFIX/bin:$PATH {PEER_LINK}"
+        # The link comes in a conda package that gpustore has no use for.
+        return f"{install}; PREFIX={prefix}; ln -sfn $PREFIX/nvvm $PREFIX/targets/x86_64-linux/nvvm; PATH=$PREFIX/bin:$PATH {PEER_LINK}"
 
     links = [linking(pixi, rig.work / "pixi-project/.pixi/envs/default"), linking(mamba, rig.work / "mamba-project")]
     slim, *peers = rig.compare([f"gpustore run {REFERENCE} --slim -- {LINK}", *links], rig.clear)

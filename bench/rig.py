@@ -16,13 +16,14 @@ from typing import Any, Self
 
 ROOT = Path(__file__).resolve().parent.parent
 REFERENCE = "cuda-12.9@conda:cublas+cudnn-9.10@conda"
+SO_MAX_PACING_RATE = 47
 Source = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    cpu_seconds: float
+    user_seconds: float
     peak_mb: float
     sent_mb: float
 
@@ -44,17 +45,17 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
-
-
 class Rig:
     """Everything that a tool writes goes under `work`, which `clear` empties."""
 
     def __init__(self, folder: Path, mirror: Path, runs: int) -> None:
         self.mirror, self.runs, self.work, self.served = mirror, runs, folder / "work", folder / "served"
-        self.fast, self.slow = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        # The kernel paces each connection of the slow one. nginx's own limit would let short requests through unslowed.
+        listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
+        listeners[1].setsockopt(socket.SOL_SOCKET, SO_MAX_PACING_RATE, 25_000_000)
+        self.fast, self.slow = (f"127.0.0.1:{it.getsockname()[1]}" for it in listeners)
+        for listener in listeners:
+            listener.setblocking(False)
         self.log = folder / "sent.log"
         self.env = {
             "PATH": f"{Path(os.environ['GPUSTORE']).parent}:{os.environ['PATH']}",
@@ -64,15 +65,19 @@ class Rig:
             "PIXI_CACHE_DIR": f"{self.work}/pixi-cache",
             "MAMBA_ROOT_PREFIX": f"{self.work}/mamba",
         }
+        # Under root, nginx's worker is another user.
+        folder.chmod(0o755)
         self.served.mkdir()
         (self.served / "mirror").symlink_to(mirror)
         temporary = " ".join(f"{kind}_temp_path t;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
         (folder / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; events {{}} http {{ sendfile on; root served; {temporary}"
+            f"daemon off; error_log stderr error; pid pid; events {{}} http {{ sendfile on; log_not_found off; root served; {temporary}"
             f"log_format bytes $bytes_sent; access_log {self.log} bytes;"
-            f"server {{ listen {self.fast}; }} server {{ listen {self.slow}; limit_rate 25000000; }} }}"
+            f"server {{ listen {self.fast}; }} server {{ listen {self.slow}; }} }}"
         )
-        self.nginx = subprocess.Popen(["nginx", "-p", folder, "-e", "stderr", "-c", "nginx.conf"])
+        inherited = [it.fileno() for it in listeners]
+        env = os.environ | {"NGINX": "".join(f"{number};" for number in inherited)}
+        self.nginx = subprocess.Popen(["nginx", "-p", folder, "-e", "start.log", "-c", "nginx.conf"], pass_fds=inherited, env=env)
         self.clear()
 
     def __enter__(self) -> Self:
@@ -112,7 +117,7 @@ class Rig:
             if process.returncode != 0:
                 said.seek(0)
                 raise SystemExit(f"{script}\n{said.read().decode()}")
-        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, sum(map(int, self.log.read_text().split())) / 1e6)
+        return Cost(seconds, usage.ru_utime, usage.ru_maxrss / 1000, sum(map(int, self.log.read_text().split())) / 1e6)
 
     def compare(self, scripts: Sequence[str], prepare: Callable[[], object]) -> list[Cost]:
         """The median run of each script, taking turns, with `prepare` before each."""

@@ -34,8 +34,8 @@ pub const LIBRARIES: &str = "GPUSTORE_LIBRARY_PATH";
 pub const FALLBACK: &str = "GPUSTORE_FALLBACK_PATH";
 /// Where a slim profile's stubs are.
 pub const SLIM_STUBS: &str = "GPUSTORE_SLIM_STUBS";
-/// Compilers at once, and threads in each. Their defaults depend on the machine.
-pub const JOB_COUNTS: [&str; 2] = ["MAX_JOBS", "NVCC_THREADS"];
+/// These change how long a build takes, not what it makes. The first two get defaults that fit the machine.
+pub const JOB_COUNTS: [&str; 4] = ["MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS"];
 /// Room for ordinary libraries' thread-local storage; `hooks/restart.rs` says why, and handles the rest.
 const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=4096";
 

@@ -233,6 +233,8 @@ settings! {
         uses: BTreeMap<Name, BTreeSet<Name>>,
         /// The only architectures it supports; an empty list means any.
         archs: Option<Archs>,
+        /// The only architectures that some of its components have kernels for.
+        component_archs: BTreeMap<Name, Archs>,
         /// The oldest NVIDIA architecture it supports.
         oldest_arch: Option<Arch>,
         /// The drivers that run it.

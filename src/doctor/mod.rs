@@ -1,5 +1,6 @@
 //! Looks for what would make a build or a program fail, and says how to mend it.
 
+pub mod crates;
 pub mod driver;
 pub mod file;
 pub mod machine;

@@ -58,6 +58,9 @@ impl Remote {
             let Some(piece) = self.ahead.pop_front() else { return Ok(None) };
             if !piece.is_finished() {
                 self.window = (self.window + 1).min(MAX_AHEAD);
+            } else if self.ahead.iter().all(JoinHandle::is_finished) {
+                // The network is ahead of the reader, so pieces would only wait in memory.
+                self.window = (self.window - 1).max(1);
             }
             self.ask_ahead();
             self.ready = self.runtime.block_on(piece)??;

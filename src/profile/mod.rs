@@ -145,8 +145,8 @@ impl Profile<'_> {
     /// Builds the profile's own folder: its descriptions, and links to its toolkit root and commands.
     fn build_front(&self, store: &Store, root: &Path) -> Result<Listing> {
         let mut tree = Tree::new(root);
-        tree.file(SUMMARY.parse()?, false, &mut serde_json::to_vec(&self.summary)?.as_slice())?;
-        tree.file(PLAN.parse()?, false, &mut serde_json::to_vec(self.plan)?.as_slice())?;
+        tree.bytes(SUMMARY.parse()?, false, &serde_json::to_vec(&self.summary)?)?;
+        tree.bytes(PLAN.parse()?, false, &serde_json::to_vec(self.plan)?)?;
         let mut commands = BTreeMap::<RelPath, String>::new();
         for prefix in &self.prefixes {
             let shown = match prefix.role {

@@ -51,13 +51,13 @@ impl Recipe {
         for stub in &self.stubs {
             // Build systems look for a library in `lib`, and the loader hook knows a stub by its place.
             let name = format!("{}.so", stub.soname.split(".so").next().unwrap_or_default());
-            tree.file(format!("lib/stubs/{name}").parse()?, false, &mut stub::library(stub)?.as_slice())?;
+            tree.bytes(format!("lib/stubs/{name}").parse()?, false, &stub::library(stub)?)?;
             contents.insert(format!("lib/{name}").parse()?, Content::Link(format!("stubs/{name}")));
         }
         for (path, content) in contents {
             match content {
                 Content::Link(text) => tree.link(path, text)?,
-                Content::Generated(text) => drop(tree.file(path, text.starts_with("#!"), &mut text.as_bytes())?),
+                Content::Generated(text) => tree.bytes(path, text.starts_with("#!"), text.as_bytes())?,
                 Content::Stored(object, info) => {
                     let original = store.path(Shelf::Objects, object).join(&path);
                     let edits: Vec<&mut Edit> = patches.iter_mut().filter(|edit| edit.files.is_match(&path)).collect();
@@ -70,7 +70,7 @@ impl Recipe {
                         bytes = placeholder::fill(&bytes, placeholder, location)
                             .with_context(|| format!("cannot place `{path}`"))?;
                     }
-                    tree.file(path, info.exec, &mut bytes.as_slice())?;
+                    tree.bytes(path, info.exec, &bytes)?;
                 }
             }
         }

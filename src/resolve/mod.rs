@@ -146,6 +146,7 @@ impl<'a> Resolver<'a> {
             wanted.insert(package::DEFAULT.parse()?);
         }
         wanted.extend(chosen.iter().filter_map(|other| other.fits.uses.get(candidate.name)).flatten().cloned());
+        candidate.check_components(&wanted, request)?;
         Ok(match candidate.contents {
             Contents::Locked(package) => {
                 let given = Given::new(&package.name, &package.setup, request);

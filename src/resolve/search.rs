@@ -1,7 +1,7 @@
 //! Finds the newest releases that fit together, by backtracking over a handful of packages.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -11,6 +11,7 @@ use super::plan::Package;
 use crate::catalog::Entry;
 use crate::catalog::manifest::{Fits, Release, Role};
 use crate::common::commas;
+use crate::common::error::refuse;
 use crate::common::names::Name;
 use crate::spec::arch::Arch;
 use crate::spec::version::{Range, Version};
@@ -61,6 +62,20 @@ impl Candidate<'_> {
         let needs = self.fits.driver.as_ref().filter(|_| !has_own_driver || self.role == Role::Driver);
         let (driver, floor) = (request.driver.as_ref()?, &needs?.floor);
         (!driver.is_at_least(floor)).then(|| format!("{} needs driver {floor} or later, not {driver}", self.title()))
+    }
+
+    /// Fails if one of `components` has no kernels for one of the request's architectures.
+    pub fn check_components(&self, components: &BTreeSet<Name>, request: &Request) -> Result<()> {
+        for (name, known) in self.fits.component_archs.iter().filter(|(name, _)| components.contains(*name)) {
+            if let Some(arch) = request.arch.iter().map(Arch::processor).find(|arch| !known.iter().any(|it| it == arch))
+            {
+                refuse!(
+                    "{name} of {}@{} has no kernels for {arch}, only for {}", self.title(), self.edition, commas(known.iter());
+                    "take it out of `arch`, or choose another edition from `gpustore info {}`", self.name
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Why this does not allow `other` beside it.

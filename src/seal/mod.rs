@@ -5,8 +5,10 @@
 
 mod confined;
 mod filter;
+mod kind;
 mod metadata;
 mod mounts;
+mod openings;
 pub mod recipe;
 mod sealed;
 mod supervise;
@@ -15,173 +17,26 @@ pub mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
 use crate::activate::Activation;
 use crate::activate::changes::Env;
-use crate::common::error::{one_line, refuse};
-use crate::common::names::Variable;
+use crate::common::error::refuse;
 use crate::common::{dirs, report};
 use crate::host::PLACES;
 use crate::host::driver::Driver;
 use crate::host::jobs::memory_kills;
-use crate::profile::View;
 use crate::store::scratch::Scratch;
+pub use kind::{Kind, remedy};
+pub use openings::{Bind, Openings};
 
 const USER: &str = "builder";
 const HOST_NAME: &str = "gpustore";
 
-/// How a build is kept from the host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// Sealed.
-    Namespaces,
-    /// Confined.
-    Landlock,
-}
-
-impl Kind {
-    /// Whether this kind works here, and if not why not.
-    pub fn probe(self) -> Result<()> {
-        match self {
-            Self::Namespaces => sealed::probe(),
-            Self::Landlock => confined::abi().map(drop),
-        }
-    }
-
-    /// The kind that `GPUSTORE_SANDBOX` names, or else the best that works here.
-    pub fn choose() -> Result<Self> {
-        let forced = dirs::from_env("GPUSTORE_SANDBOX").map(|name| name.to_string_lossy().trim().to_lowercase());
-        let (kinds, why): (&[Self], _) = match forced.as_deref() {
-            None => (&[Self::Namespaces, Self::Landlock], "user namespaces are denied here"),
-            Some("namespaces") => (&[Self::Namespaces], ""),
-            Some("landlock") => (&[Self::Landlock], "`GPUSTORE_SANDBOX` asks for Landlock"),
-            Some(other) => {
-                refuse!("`GPUSTORE_SANDBOX` is `{other}`"; "set it to `namespaces` or `landlock`, or unset it")
-            }
-        };
-        let mut reasons = Vec::new();
-        for kind in kinds {
-            match kind.probe() {
-                Ok(()) if *kind == Self::Landlock => {
-                    report::always(format_args!(
-                        "note: this build is confined, not sealed ({why}); it runs on the host's libc, at host paths"
-                    ));
-                    return Ok(*kind);
-                }
-                Ok(()) => return Ok(*kind),
-                Err(error) => reasons.push(one_line(&error)),
-            }
-        }
-        refuse!("cannot sandbox the build: {}", reasons.join(", and "); "{}", remedy());
-    }
-
-    /// Where a command that is run in `folder` sees it.
-    fn folder_inside(self, folder: &Path) -> &Path {
-        if self == Self::Namespaces { view::PROJECT.as_ref() } else { folder }
-    }
-
-    /// The view of the profile that it runs in.
-    pub fn view(self) -> View {
-        match self {
-            Self::Namespaces => View::Sealed,
-            Self::Landlock => View::Confined,
-        }
-    }
-}
-
 /// The command that runs a declared script. Further words become its arguments.
 pub fn bash(script: &str) -> Vec<OsString> {
     ["bash", "-e", "-o", "pipefail", "-c", script, "bash"].map(OsString::from).into()
-}
-
-/// The one line that would let this machine seal builds.
-pub fn remedy() -> String {
-    let settings = [
-        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
-        ("kernel.unprivileged_userns_clone", "0", "1"),
-        ("user.max_user_namespaces", "0", "15000"),
-    ];
-    let is = |name: &str, value| {
-        std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).is_ok_and(|it| it.trim() == value)
-    };
-    match settings.into_iter().find(|(name, denying, _)| is(name, *denying)) {
-        Some((name, _, allowing)) => format!("an administrator can allow user namespaces with `sysctl -w {name}={allowing}`"),
-        None => "start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`".into(),
-    }
-}
-
-/// A host path that a build may see, at the same absolute path.
-#[derive(Clone, Debug)]
-pub struct Bind {
-    path: PathBuf,
-    writable: bool,
-}
-
-impl FromStr for Bind {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (typed, writable) = match text.rsplit_once(':') {
-            Some((path, "rw")) => (path, true),
-            Some((path, "ro")) => (path, false),
-            _ => (text, false),
-        };
-        let real = fs_err::canonicalize(typed)?;
-        ensure!(real.parent().is_some(), "binding `/` would leave nothing sandboxed");
-        let climbs = Path::new(typed).iter().any(|part| part == "..");
-        Ok(Self { path: if climbs { real } else { std::path::absolute(typed)? }, writable })
-    }
-}
-
-/// A variable that a build may see: `NAME=VALUE`, or `NAME` for the caller's value.
-#[derive(Clone, Debug)]
-pub struct Declared(Variable, Option<String>);
-
-impl FromStr for Declared {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Ok(match text.split_once('=') {
-            Some((name, value)) => Self(name.parse()?, Some(value.to_owned())),
-            None if std::env::var_os(text).is_none() => Self(text.parse()?, None),
-            None => Self(text.parse()?, Some(std::env::var(text)?)),
-        })
-    }
-}
-
-/// What a build gets besides its profile and folder.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Sandbox openings")]
-pub struct Openings {
-    /// Add the GPU's device nodes and driver libraries
-    #[arg(long)]
-    pub gpu: bool,
-    /// Allow the network, with the host's resolver, certificates and proxy settings
-    #[arg(long)]
-    pub network: bool,
-    /// Show a host path at its own absolute path, read-only unless it ends in `:rw`
-    #[arg(long, value_name = "PATH[:rw]")]
-    pub bind: Vec<Bind>,
-    /// Pass a variable, or set one
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    pub env: Vec<Declared>,
-}
-
-impl Openings {
-    /// Whether the build can see something that no hash covers.
-    pub fn admit_host(&self) -> bool {
-        self.gpu || self.network || !self.bind.is_empty()
-    }
-
-    /// The variables that were declared and have values.
-    pub fn declared(&self) -> Env {
-        self.env.iter().filter_map(|Declared(name, value)| Some((name.to_string(), value.clone()?))).collect()
-    }
 }
 
 /// A profile made ready to run commands in.

@@ -11,7 +11,7 @@ use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, hooks, use_lo
 use crate::common::files::{children, file_name};
 use crate::profile::{SEALED_ROOT, View};
 use crate::store::Shelf;
-use crate::unpack::tree::EPOCH;
+use crate::unpack::write::EPOCH;
 
 /// The folder that the command runs in.
 pub const PROJECT: &str = "/build";

@@ -15,7 +15,7 @@ use crate::store::entry::pool_name;
 use crate::store::verify::file_problem;
 use crate::store::{Area, Store, install};
 use crate::unpack::listing::{FileInfo, Node};
-use crate::unpack::tree::{set_final_state, write_at};
+use crate::unpack::write::{buffer, set_final_state, write_at};
 
 /// The most that a blob may take before it is decoded.
 pub const MAX_BLOB: u64 = 2 * BLOB as u64;
@@ -26,6 +26,7 @@ pub type Get<'a> = &'a (dyn Fn(&str) -> Result<Bytes> + Sync);
 /// Where some bytes of a blob go.
 struct Place<'a> {
     file: &'a Path,
+    file_size: u64,
     at: u64,
     piece: Piece,
 }
@@ -49,7 +50,7 @@ pub fn unpack(store: &Store, objects: &[Packed], get: Get, trusted: bool) -> Res
     for (file, (info, pieces)) in &missing {
         let mut at = 0;
         for piece in *pieces {
-            blobs.entry(piece.0).or_default().push(Place { file, at, piece: *piece });
+            blobs.entry(piece.0).or_default().push(Place { file, file_size: info.size, at, piece: *piece });
             at += u64::from(piece.2);
         }
         ensure!(at == info.size, "its index does not account for all of a file");
@@ -88,14 +89,14 @@ fn open(path: &Path) -> std::io::Result<File> {
 fn write_blobs(blobs: &[(Digest, Vec<Place>)], get: Get, progress: &Progress) -> Result<()> {
     let next = AtomicUsize::new(0);
     let work = || {
-        let (mut decoder, mut bytes) = (zstd::bulk::Decompressor::new()?, Vec::with_capacity(BLOB));
+        let (mut decoder, mut buffer) = (zstd::bulk::Decompressor::new()?, buffer(BLOB)?);
         while let Some((digest, places)) = blobs.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let is_whole = decoder.decompress_to_buffer(&get(&digest.blob_path())?, &mut bytes).is_ok()
-                && Digest::of(&bytes) == *digest;
-            ensure!(is_whole, "`{}` is damaged or was altered", digest.blob_path());
-            for Place { file, at, piece: Piece(_, offset, size) } in places {
+            let size = decoder.decompress_to_buffer(&get(&digest.blob_path())?, &mut buffer[..]).unwrap_or(0);
+            let bytes = &buffer[..size];
+            ensure!(Digest::of(bytes) == *digest, "`{}` is damaged or was altered", digest.blob_path());
+            for Place { file, file_size, at, piece: Piece(_, offset, size) } in places {
                 let part = bytes.get(*offset as usize..).and_then(|rest| rest.get(..*size as usize));
-                write_at(&open(file)?, part.context("its index points outside a blob")?, *at)?;
+                write_at(&open(file)?, *file_size, part.context("its index points outside a blob")?, *at)?;
                 progress.advance(*size as usize);
             }
         }

@@ -5,13 +5,14 @@ pub mod decode;
 pub mod listing;
 pub mod select;
 pub mod tree;
+pub mod write;
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rattler_conda_types::package::{FileMode, PathsJson};
 use tar::EntryType;
 
@@ -133,7 +134,7 @@ impl Unpacker<'_> {
 
     fn zip(&mut self, mut archive: zip::ZipArchive<impl Read + io::Seek>) -> Result<()> {
         for index in 0..archive.len() {
-            let file = archive.by_index(index)?;
+            let mut file = archive.by_index(index)?;
             let path: RelPath = file.name()?.parse()?;
             let (size, is_link, mode) = (file.size(), file.is_symlink(), file.unix_mode().unwrap_or(0));
             let Some(place) = self.selector.place(&path)?.filter(|_| !file.is_dir()) else { continue };
@@ -141,9 +142,7 @@ impl Unpacker<'_> {
             if is_link {
                 self.link(&path, place, &io::read_to_string(file.take(4096))?)?;
             } else {
-                // One byte more than declared, so that a longer entry shows and the checksum is reached.
-                let written = self.tree.file(place, mode & 0o100 != 0, &mut file.take(size + 1))?;
-                ensure!(written.size == size, "`{path}` is not the size that the archive declares");
+                self.tree.file(place, mode & 0o100 != 0, size, &mut file)?;
             }
         }
         Ok(())
@@ -180,8 +179,7 @@ impl Unpacker<'_> {
         match kind {
             EntryType::Regular | EntryType::Continuous => {
                 let (size, exec) = (entry.size(), entry.header().mode()? & 0o100 != 0);
-                ensure!(self.tree.file(place, exec, entry)?.size == size, "the archive ends inside `{path}`");
-                Ok(())
+                self.tree.file(place, exec, size, entry)
             }
             EntryType::Symlink => self.link(&path, place, &target),
             EntryType::Link => self.tree.alias(place, &self.selector.target(&target.parse()?)?),

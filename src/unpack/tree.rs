@@ -4,38 +4,32 @@
 //! and links are made last, so nothing is written through one.
 
 use std::collections::HashSet;
-use std::fs::{File, Permissions};
-use std::io::{self, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
 use super::listing::{FileInfo, Listing, Node};
+use super::write::{self, set_final_state};
 use crate::common::files::RECORD;
 use crate::common::names::RelPath;
 
-/// Every stored file's time, and `SOURCE_DATE_EPOCH`: 2 January 1980, which zip can hold in any time zone.
-pub const EPOCH: u64 = 315_619_200;
-
 const MAX_ENTRIES: usize = 500_000;
-const BUFFER: usize = 1 << 20;
 
 /// A tree being written.
 pub struct Tree {
     root: PathBuf,
     listing: Listing,
     folders: HashSet<String>,
-    buffer: Vec<u8>,
+    buffers: Vec<memmap2::MmapMut>,
 }
 
 impl Tree {
     /// Starts a tree in the existing, empty folder `root`.
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), listing: Listing::new(), folders: HashSet::new(), buffer: Vec::new() }
+        Self { root: root.into(), listing: Listing::new(), folders: HashSet::new(), buffers: Vec::new() }
     }
 
     /// What has been added so far.
@@ -63,25 +57,26 @@ impl Tree {
         Ok(self.root.join(path))
     }
 
-    /// Adds a file with the bytes of `content`.
-    pub fn file(&mut self, path: RelPath, exec: bool, content: &mut dyn Read) -> Result<FileInfo> {
+    /// Adds a file with these bytes.
+    pub fn bytes(&mut self, path: RelPath, exec: bool, mut bytes: &[u8]) -> Result<()> {
+        self.file(path, exec, bytes.len() as u64, &mut bytes)
+    }
+
+    /// Adds a file with the bytes of `content`, which must be `size` in number.
+    pub fn file(&mut self, path: RelPath, exec: bool, size: u64, content: &mut dyn Read) -> Result<()> {
         let place = self.claim(&path)?;
-        let mut info = FileInfo { size: 0, blake3: [0; 32], exec, placeholder: None };
-        let mut write = || -> io::Result<()> {
+        let mut info = FileInfo { size, blake3: [0; 32], exec, placeholder: None };
+        let mut write = || -> Result<()> {
             let file = File::options().write(true).create_new(true).mode(0o600).open(&place)?;
-            self.buffer.resize(BUFFER, 0);
-            let mut sink = Sink { file: &file, hasher: blake3::Hasher::new() };
-            let count = read_full(content, &mut self.buffer)?;
-            sink.write(&self.buffer[..count])?;
-            if count == BUFFER {
-                copy_in_parallel(content, &mut sink)?;
-            }
-            (info.size, info.blake3) = (sink.hasher.count(), sink.hasher.finalize().into());
-            set_final_state(&file, &info)
+            // One byte more, so that a longer file shows and a checksum at its end is reached.
+            let hasher = write::copy(&mut content.take(size.saturating_add(1)), size, &file, &mut self.buffers)?;
+            ensure!(hasher.count() == size, "it does not have the {size} bytes that were declared");
+            info.blake3 = hasher.finalize().into();
+            Ok(set_final_state(&file, &info)?)
         };
         write().with_context(|| format!("cannot write `{path}`"))?;
-        self.listing.insert(path, Node::File(info.clone()));
-        Ok(info)
+        self.listing.insert(path, Node::File(info));
+        Ok(())
     }
 
     /// Adds the stored file `original`, which `info` describes: by a hard link, else a reflink, else a copy.
@@ -120,71 +115,4 @@ impl Tree {
         }
         Ok(self.listing)
     }
-}
-
-struct Sink<'a> {
-    file: &'a File,
-    hasher: blake3::Hasher,
-}
-
-impl Sink<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let offset = self.hasher.count();
-        self.hasher.update(bytes);
-        write_at(self.file, bytes, offset)
-    }
-}
-
-/// Writes `bytes`, and if they are many starts the disk on them, so that little is left for the sync before publishing.
-pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    file.write_all_at(bytes, offset)?;
-    if bytes.len() >= BUFFER {
-        let [offset, count] = [offset, bytes.len() as u64].map(u64::cast_signed);
-        // SAFETY: the call takes no pointers. It is only a hint, so it may fail.
-        unsafe { libc::sync_file_range(file.as_raw_fd(), offset, count, libc::SYNC_FILE_RANGE_WRITE) };
-    }
-    Ok(())
-}
-
-/// Gives a file the mode and time of a stored one.
-pub fn set_final_state(file: &File, info: &FileInfo) -> io::Result<()> {
-    file.set_permissions(Permissions::from_mode(info.mode()))?;
-    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH))
-}
-
-/// Fills `buffer` unless the reader ends first.
-fn read_full(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match reader.read(&mut buffer[filled..])? {
-            0 => break,
-            count => filled += count,
-        }
-    }
-    Ok(filled)
-}
-
-/// Decodes on this thread while another hashes and writes.
-fn copy_in_parallel(content: &mut dyn Read, sink: &mut Sink) -> io::Result<()> {
-    let (send_full, full) = mpsc::channel::<(Vec<u8>, usize)>();
-    let (send_empty, empty) = mpsc::channel();
-    // Moved in, so that an early return closes the channel and the writer ends.
-    std::thread::scope(move |scope| {
-        let writer = scope.spawn(move || {
-            full.into_iter().try_for_each(|(buffer, count)| {
-                sink.write(&buffer[..count])?;
-                // The reader may have finished.
-                let _ = send_empty.send(buffer);
-                io::Result::Ok(())
-            })
-        });
-        for mut buffer in std::iter::repeat_with(|| vec![0; BUFFER]).take(3).chain(empty) {
-            let count = read_full(content, &mut buffer)?;
-            if send_full.send((buffer, count)).is_err() || count < BUFFER {
-                break;
-            }
-        }
-        drop(send_full);
-        writer.join().expect("the writer does not panic")
-    })
 }

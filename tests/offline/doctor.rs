@@ -1,6 +1,6 @@
 //! `doctor`, and the spec term `auto`.
 
-use crate::support::site::{Site, assert_holds};
+use crate::support::site::{Site, assert_holds, assert_lacks};
 
 fn with_torch(version: &str, cuda: &str, hip: &str) -> Site {
     let site = Site::new();
@@ -78,4 +78,12 @@ fn a_binarys_floors_missing_libraries_and_leaked_paths_are_named() {
         &["needs GLIBC_2.", "cannot find libgone.so", "would load link stubs"],
     );
     site.fails("gpustore doctor main.c", &["neither"]);
+}
+
+#[test]
+fn a_cudarc_that_does_not_know_the_toolkit_is_named() {
+    let site = Site::new();
+    site.write("Cargo.lock", "version = 4\n[[package]]\nname = 'cudarc'\nversion = '0.12.1'\n");
+    assert_holds(&site.ok("gpustore doctor --spec cuda-12.9"), &["cudarc 0.16.3 or later, or `cuda-12.6`"]);
+    assert_lacks(&site.ok("gpustore doctor --spec cuda-12.6"), &["cudarc"]);
 }

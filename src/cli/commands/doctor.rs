@@ -10,7 +10,7 @@ use crate::cli::target::{Target, parse};
 use crate::common::files::read_json;
 use crate::common::names::Name;
 use crate::common::{commas, dirs};
-use crate::doctor::{Finding, Status, driver, file, machine, toolkits};
+use crate::doctor::{Finding, Status, crates, driver, file, machine, toolkits};
 use crate::host::Platform;
 use crate::host::torch::Torch;
 use crate::profile::compose::Profile;
@@ -84,6 +84,9 @@ impl Args {
         ];
         findings.extend(toolkits::strays(context.catalog()?, store.home())?);
         findings.push(toolkits::torch(torch, plan, resolver));
+        if let Some(plan) = plan {
+            findings.extend(crates::too_old(&std::env::current_dir()?, plan));
+        }
         Ok(findings)
     }
 }

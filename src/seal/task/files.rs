@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use crate::common::globs;
 use crate::common::names::RelPath;
 use crate::store::verify::digest;
-use crate::unpack::tree::EPOCH;
+use crate::unpack::write::EPOCH;
 
 /// Files and folders named by paths and patterns. A folder stands for all that is in it.
 pub struct Selection<'a> {

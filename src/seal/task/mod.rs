@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::recipe::Substitute;
 use super::{Kind, Openings};
-use crate::activate::Settings;
+use crate::activate::{JOB_COUNTS, Settings};
 use crate::common::error::refuse;
 use crate::common::files::{Format, children, read_json, write_atomic};
 use crate::common::names::{Id, Name, RelPath};
@@ -22,9 +22,6 @@ use crate::lock::project::Task;
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::Listing;
 use files::{Inputs, Selection};
-
-/// These change how long a build takes, not what it makes.
-const JOB_COUNTS: [&str; 4] = ["MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS"];
 
 /// What a task last did in one project.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -26,7 +26,7 @@ pub fn collect(outputs: &Selection, built: &Path, into: &Path) -> Result<Listing
             tree.link(path, text)?;
         } else {
             let mut file = fs_err::File::open(built.join(&path))?;
-            tree.file(path, metadata.mode() & 0o100 != 0, &mut file)?;
+            tree.file(path, metadata.mode() & 0o100 != 0, metadata.len(), &mut file)?;
         }
     }
     tree.finish()

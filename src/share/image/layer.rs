@@ -17,7 +17,7 @@ use crate::profile::SEALED_ROOT;
 use crate::store::entry::pool_name;
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::Node;
-use crate::unpack::tree::EPOCH;
+use crate::unpack::write::EPOCH;
 
 /// The bytes in one gzip member. gzip is the one format that every runtime reads.
 const MEMBER: usize = 2 << 20;
