@@ -60,7 +60,7 @@ pub fn fetch(context: &Context, ids: &[&Id]) -> Result<()> {
         match pulled {
             Err(error) if is_out_of_space(&error) => return Err(error),
             Err(error) if !context.flags.offline => {
-                report::warn(format_args!("{}; going on without it", one_line(&error)))
+                report::warn(format_args!("{}; going on without it", one_line(&error)));
             }
             _ => {}
         }

@@ -74,7 +74,7 @@ impl Driver {
     pub fn find(newer: Option<PathBuf>) -> Self {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let mut libraries = libraries_in(&library_folders(), nvidia_version().as_deref());
-        libraries.extend(libraries_in(newer.as_slice(), None));
+        libraries.extend(libraries_in(&Vec::from_iter(newer), None));
         Self {
             libraries,
             programs: PLACES.driver_programs.iter().filter_map(|name| find_program(name, &path)).collect(),

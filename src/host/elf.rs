@@ -64,13 +64,13 @@ impl Elf {
                 _ => {}
             }
         }
+        let targets = regex::bytes::Regex::new("amdhsa--(gfx[0-9a-f]{3,4})")?;
         for section in sections.iter() {
             match (sections.section_name(endian, section)?, section.file_range(endian)) {
                 (b".nv_fatbin" | b"__nv_relfatbin", Some((start, size))) => {
-                    found.read_fatbins(data, start, start.saturating_add(size))
+                    found.read_fatbins(data, start, start.saturating_add(size));
                 }
                 (b".hip_fatbin", _) => {
-                    let targets = regex::bytes::Regex::new("amdhsa--(gfx[0-9a-f]{3,4})")?;
                     found.gpu_code.extend(targets.captures_iter(section.data(endian, data)?).map(|it| text(&it[1])));
                 }
                 _ => {}

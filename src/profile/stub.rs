@@ -27,7 +27,9 @@ pub fn library(stub: &Stub) -> Result<Vec<u8>> {
     writer.reserve_dynamic_section_index();
     writer.reserve_shstrtab_section_index();
     writer.reserve_null_dynamic_symbol_index();
-    functions.iter().for_each(|_| _ = writer.reserve_dynamic_symbol_index());
+    for _ in &functions {
+        writer.reserve_dynamic_symbol_index();
+    }
     writer.reserve_dynsym();
     writer.reserve_dynstr()?;
     writer.reserve_gnu_versym();
@@ -47,7 +49,9 @@ pub fn library(stub: &Stub) -> Result<Vec<u8>> {
     }
     writer.write_dynstr();
     writer.write_null_gnu_versym();
-    functions.iter().for_each(|_| writer.write_gnu_versym(elf::VersymIndex(count)));
+    for _ in &functions {
+        writer.write_gnu_versym(elf::VersymIndex(count));
+    }
     writer.write_align_gnu_verdef();
     for (index, (name, id)) in (1..).zip(names.iter().zip(versions)) {
         writer.write_gnu_verdef(&Verdef {

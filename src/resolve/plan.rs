@@ -40,6 +40,7 @@ impl Plan {
     }
 
     /// The part of this plan that `package` is built with: what it names, what those name in turn, and the base.
+    #[must_use]
     pub fn needed_by(&self, package: &Package) -> Self {
         let (mut needed, mut open) = (BTreeSet::new(), vec![package]);
         open.extend(self.in_role(Role::Base));

@@ -117,7 +117,7 @@ fn open_to(wheels: Wheels, openings: &mut Openings) -> Result<Vec<OsString>> {
     };
     match url.as_ref().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok()) {
         Some(folder) => {
-            openings.bind.push(folder.to_string_lossy().parse::<Bind>().context("the mirror has no wheels")?)
+            openings.bind.push(folder.to_string_lossy().parse::<Bind>().context("the mirror has no wheels")?);
         }
         None => openings.network = true,
     }

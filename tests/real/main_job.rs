@@ -81,7 +81,7 @@ fn host_programs_load_the_same_libraries_inside() {
     let site = site(&[CUDA_12]);
     site.write(
         "loaded",
-        r#"for it in git curl; do LD_DEBUG=files $it --version 2>&1 | sed -n 's/.*calling init: //p'; done"#,
+        r"for it in git curl; do LD_DEBUG=files $it --version 2>&1 | sed -n 's/.*calling init: //p'; done",
     );
     let outside = site.ok("sh loaded");
     assert_holds(&outside, &["libssl", "libz"]);

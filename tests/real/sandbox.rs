@@ -23,12 +23,12 @@ fn builds_the_same_everywhere(toolkit: &str, cudnn: &str) {
     let builds = sites.each_ref().map(|(site, folder, jobs)| {
         site.copy("tests/fixtures", folder);
         site.spawn(&format!(
-            r#"cd '{folder}'; umask 0{jobs}7; GPUSTORE_SANDBOX=namespaces gpustore build {spec} --arch 8.0 -- sh -ec '
+            r"cd '{folder}'; umask 0{jobs}7; GPUSTORE_SANDBOX=namespaces gpustore build {spec} --arch 8.0 -- sh -ec '
             for kind in Release Debug; do
                 cmake -GNinja -S cmake -B $kind -DCMAKE_BUILD_TYPE=$kind >&2 && ninja -j{jobs} -C $kind >&2
             done
             nvcc version.cu cmake/hidden.cu -lcudnn -o one-step
-            sha256sum one-step */app */start */lib*.so */lib*.a'"#
+            sha256sum one-step */app */start */lib*.so */lib*.a'"
         ))
     });
     let [first, second] = builds.map(crate::support::site::Running::ok);

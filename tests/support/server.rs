@@ -110,7 +110,9 @@ fn answer(
     let mut buffer = vec![0; 1 << 16];
     while let count @ 1.. = body.read(&mut buffer)? {
         if matches!(reply, Reply::Garble) {
-            buffer.iter_mut().for_each(|byte| *byte = !*byte);
+            for byte in &mut buffer {
+                *byte = !*byte;
+            }
         }
         log.lock().unwrap()[request.number].sent += count as u64;
         stream.write_all(&buffer[..count])?;

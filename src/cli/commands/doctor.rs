@@ -96,7 +96,7 @@ fn examine_file(context: &Context, path: &Path, plan: Option<&Plan>, torch: Opti
     let lists = ["LD_LIBRARY_PATH", LIBRARIES, FALLBACK].into_iter().filter_map(std::env::var_os);
     let mut folders: Vec<PathBuf> = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()).collect();
     folders.extend(torch.into_iter().flat_map(Torch::library_folders));
-    for summary in plan.map(|plan| Profile::new(plan).summary).iter() {
+    if let Some(summary) = plan.map(|plan| Profile::new(plan).summary) {
         let shelves = [View::Host, View::Sealed].map(View::shelf).into_iter();
         folders.extend(shelves.map(|shelf| store.path(shelf, &summary.id).join("toolkit/lib")));
     }

@@ -121,24 +121,16 @@ impl Layer {
             let inside = Path::new(SEALED_ROOT).join(id).join(path);
             match node {
                 Node::Link(text) => self.link(&inside, text.as_ref())?,
-                Node::File(info) => match first_names.get(&pool_name(info)) {
-                    Some(first) => {
-                        inside.parent().map(|folder| self.folder(folder, 0o755)).transpose()?;
-                        self.tar.append_link(
-                            &mut header(EntryType::Link, info.mode(), 0),
-                            relative(&inside),
-                            relative(first),
-                        )?;
-                    }
-                    None => {
-                        self.add(
-                            &inside,
-                            header(EntryType::Regular, info.mode(), info.size),
-                            fs_err::File::open(root.join(path))?,
-                        )?;
-                        first_names.insert(pool_name(info), inside);
-                    }
-                },
+                Node::File(info) if let Some(first) = first_names.get(&pool_name(info)) => {
+                    inside.parent().map(|folder| self.folder(folder, 0o755)).transpose()?;
+                    let mut header = header(EntryType::Link, info.mode(), 0);
+                    self.tar.append_link(&mut header, relative(&inside), relative(first))?;
+                }
+                Node::File(info) => {
+                    let file = fs_err::File::open(root.join(path))?;
+                    self.add(&inside, header(EntryType::Regular, info.mode(), info.size), file)?;
+                    first_names.insert(pool_name(info), inside);
+                }
             }
         }
         Ok(())
