@@ -1,10 +1,9 @@
 """Installs into an empty store."""
 
-import os
 import shutil
 from pathlib import Path
 
-from rig import REFERENCE, ROOT, Cost, Rig, Source, duration, heading, peer_installs, row
+from rig import REFERENCE, ROOT, Cost, Rig, Source, heading, peer_installs, row
 
 OTHERS = ["cuda-13.0@conda:cublas+cudnn-9.12@conda", "cuda-11.8@debian+cudnn-8@conda", "rocm-6.4@debian", "ninja"]
 # Each takes out an archive's payload and names the command that decodes it.
@@ -17,28 +16,26 @@ LINK = f"nvcc {ROOT}/tests/fixtures/version.cu -lcudnn -lcublas -Wno-deprecated-
 PEER_LINK = f"{LINK} -ccbin x86_64-conda-linux-gnu-g++ -I$PREFIX/include -L$PREFIX/lib -L$PREFIX/targets/x86_64-linux/lib"
 
 
-def limit(rig: Rig, spec: str, sources: list[Source]) -> str:
-    """What single-purpose tools take to decode and hash, spread over the cores, and to write. The kernel's work is left out."""
+def limit(rig: Rig, spec: str, sources: list[Source]) -> Cost:
+    """What single-purpose tools, side by side on all cores, take to decode, hash and write as much, with no network."""
     rig.clear()
-    size = int(rig.sh(f"gpustore -q install {spec} >&2; du -sb store/files | cut -f 1"))
-    work, longest = rig.time("cd store/files; ls | xargs b3sum --num-threads 1").user_seconds, 0.0
-    rig.clear()
-    for source in sources:
-        path, share = rig.mirror / source["origin"] / source["path"], source["transfer_size"] / source["size"]
+    size = int(rig.sh(f"gpustore -q install {spec} >&2; cat store/files/* | wc -c"))
+    decoding, hashing = [], ["cd store/files; ls | xargs b3sum --num-threads 1"]
+    for number, source in enumerate(sorted(sources, key=lambda it: -it["transfer_size"])):
+        path = rig.mirror / source["origin"] / source["path"]
         extract, decode = DECODERS[path.suffix]
-        rig.sh(f"{extract.format(path)} | head -c {source['transfer_size']} > payload || true")
-        decoding = rig.time(f"{decode} < payload || test {share} != 1.0").user_seconds
-        work += decoding + rig.time("openssl sha256 payload").user_seconds
-        longest = max(longest, decoding if path.suffix == ".conda" else 0)
-    rig.clear()
-    disk = rig.time(f"dd if=/dev/zero of=zeros bs=4M count={size >> 22} oflag=direct conv=fsync")
-    cores = max(longest, work / len(os.sched_getaffinity(0)))
-    return f"{duration(cores)} cores, {duration(disk.seconds)} disk"
+        rig.sh(f"{extract.format(path)} | head -c {source['transfer_size']} > {number}.payload")
+        # A payload that is cut to the size of its pinned ranges ends early.
+        decoding.append(f"{decode} < {number}.payload || {str(source['transfer_size'] < source['size']).lower()}")
+        hashing.append(f"sha256sum {number}.payload" if source["size"] < 1e6 else f"openssl sha256 {number}.payload")
+    (rig.work / "jobs").write_text("\0".join(decoding + hashing))
+    write = f"dd if=/dev/zero of=zeros bs=4M count={size >> 22} oflag=direct conv=fsync"
+    return rig.compare([f"{write} & xargs -0 -n 1 -P $(nproc) sh -c < jobs; wait"], lambda: rig.sh("rm -f zeros"))[0]
 
 
-def report(case: str, ours: Cost, peers: list[Cost], bound: str = "") -> None:
+def report(case: str, ours: Cost, peers: list[Cost], bound: Cost | None = None) -> None:
     best = min(peers, key=lambda cost: cost.seconds)
-    row(case, ours, *peers, f"{best.seconds / ours.seconds:.1f}x", bound, f"{ours.peak_mb:.0f} / {best.peak_mb:.0f}", f"{ours.sent_mb:.0f} / {best.sent_mb:.0f}")
+    row(case, ours, *peers, f"{best.seconds / ours.seconds:.1f}x", bound or "", f"{ours.peak_mb:.0f} / {best.peak_mb:.0f}", f"{ours.sent_mb:.0f} / {best.sent_mb:.0f}")
 
 
 def run(rig: Rig) -> None:

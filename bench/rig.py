@@ -23,7 +23,6 @@ Source = dict[str, Any]
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    user_seconds: float
     peak_mb: float
     sent_mb: float
 
@@ -56,7 +55,7 @@ class Rig:
         self.fast, self.slow = (f"127.0.0.1:{it.getsockname()[1]}" for it in listeners)
         for listener in listeners:
             listener.setblocking(False)
-        self.log = folder / "sent.log"
+        self.log, self.peak = folder / "sent.log", folder / "peak"
         self.env = {
             "PATH": f"{Path(os.environ['GPUSTORE']).parent}:{os.environ['PATH']}",
             "HOME": f"{self.work}/home",
@@ -111,13 +110,14 @@ class Rig:
         self.log.write_text("")
         with tempfile.TemporaryFile() as said:
             start = time.perf_counter()
-            process = subprocess.Popen(["bash", "-ec", script], cwd=self.work, env=self.env, stdout=said, stderr=said)
-            _, process.returncode, usage = os.wait4(process.pid, 0)
+            # A child of this process would count this process's memory as its own.
+            command = ["time", "-f", "%M", "-o", str(self.peak), "bash", "-ec", script]
+            process = subprocess.run(command, cwd=self.work, env=self.env, stdout=said, stderr=said)
             seconds = time.perf_counter() - start
             if process.returncode != 0:
                 said.seek(0)
                 raise SystemExit(f"{script}\n{said.read().decode()}")
-        return Cost(seconds, usage.ru_utime, usage.ru_maxrss / 1000, sum(map(int, self.log.read_text().split())) / 1e6)
+        return Cost(seconds, int(self.peak.read_text()) / 1000, sum(map(int, self.log.read_text().split())) / 1e6)
 
     def compare(self, scripts: Sequence[str], prepare: Callable[[], object]) -> list[Cost]:
         """The median run of each script, taking turns, with `prepare` before each."""

@@ -30,7 +30,8 @@ def add_profile(rig: Rig, number: int) -> None:
 def run(rig: Rig) -> None:
     rig.clear()
     rig.sources(REFERENCE)
-    rig.sh(f"gpustore install {REFERENCE}")
+    # The second command brings the files into memory, for both.
+    rig.sh(f"gpustore install {REFERENCE}; gpustore verify")
     ours, theirs = rig.compare(["gpustore verify", "cd store/files; ls | xargs b3sum"], lambda: None)
     heading("Reference set", "gpustore", "`b3sum`", "Share of its rate")
     row("`verify`", ours, theirs, f"{theirs.seconds / ours.seconds:.0%}")

@@ -1,7 +1,7 @@
 //! Changes to an environment, applied so that they can be undone exactly.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -127,10 +127,16 @@ pub fn differences<'a>(old: &'a Env, new: &'a Env) -> impl Iterator<Item = (&'a 
 
 fn evict_toolkits(env: &mut Env) {
     let named: Vec<String> = ROOTS.iter().filter_map(|name| env.get(*name).cloned()).collect();
+    // Entries have most of their folders in common, and on a network file system each look is a round trip.
+    let mut seen = BTreeMap::<PathBuf, bool>::new();
+    let mut is_in_toolkit = |entry: &Path| {
+        let mut is_root = |root: &Path| *seen.entry(root.into()).or_insert_with(|| is_toolkit(root, &named));
+        // `compat` holds a driver, which is the host's business.
+        entry.is_absolute() && !entry.iter().any(|part| part == "compat") && entry.ancestors().take(5).any(&mut is_root)
+    };
     for name in SEARCH_LISTS {
         let Some(list) = env.get(name) else { continue };
-        let kept: Vec<&str> =
-            list.split(':').filter(|entry| toolkit_around(Path::new(entry), &named).is_none()).collect();
+        let kept: Vec<&str> = list.split(':').filter(|entry| !is_in_toolkit(Path::new(entry))).collect();
         match kept.join(":") {
             kept if kept == *list => None,
             kept if kept.is_empty() => env.remove(name),
@@ -139,18 +145,12 @@ fn evict_toolkits(env: &mut Env) {
     }
 }
 
-/// The toolkit that a search-list entry belongs to, if that folder holds a toolkit and nothing else.
+/// Whether `root` holds a toolkit and nothing else.
 ///
 /// `/usr`, a conda environment or a home folder may have an nvcc too, but has other things that the user needs.
-pub fn toolkit_around<'a>(entry: &'a Path, named_roots: &[String]) -> Option<&'a Path> {
-    // `compat` holds a driver, which is the host's business.
-    if !entry.is_absolute() || entry.iter().any(|part| part == "compat") {
-        return None;
-    }
-    entry.ancestors().take(5).find(|root| {
-        let has = |names: &[&str]| names.iter().any(|name| root.join(name).exists());
-        (named_roots.iter().any(|named| Path::new(named) == *root) || has(&["nvvm", "amdgcn"]))
-            && has(&["bin/nvcc", "bin/hipcc"])
-            && !has(&["sbin", "conda-meta", "pyvenv.cfg", "bin/sh", ".profile", ".bashrc"])
-    })
+fn is_toolkit(root: &Path, named_roots: &[String]) -> bool {
+    let has = |names: &[&str]| names.iter().any(|name| root.join(name).exists());
+    (named_roots.iter().any(|named| Path::new(named) == root) || has(&["nvvm", "amdgcn"]))
+        && has(&["bin/nvcc", "bin/hipcc"])
+        && !has(&["sbin", "conda-meta", "pyvenv.cfg", "bin/sh", ".profile", ".bashrc"])
 }

@@ -12,9 +12,9 @@ use url::Url;
 use super::http::{Client, Cursor, RETRIES};
 
 /// The size of one request.
-const PIECE: u64 = 4 << 20;
+const PIECE: u64 = 2 << 20;
 /// The most pieces of one file in flight, which bounds its memory too.
-const MAX_AHEAD: usize = 6;
+const MAX_AHEAD: usize = 8;
 
 pub struct Remote {
     runtime: Handle,

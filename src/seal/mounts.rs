@@ -1,5 +1,6 @@
 //! Builds a new root file system and moves into it.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,11 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 const NONE: Option<&str> = None;
 
 /// A root being assembled. Its methods take paths as they will be seen inside.
-pub struct Root(PathBuf);
+pub struct Root {
+    at: PathBuf,
+    /// The last folder that was made or checked. Neighbours come together, so most paths need no look.
+    last: RefCell<PathBuf>,
+}
 
 impl Root {
     /// Starts an empty root over the folder `at`, in a mount namespace that is already our own.
@@ -18,18 +23,21 @@ impl Root {
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).context("cannot make mounts private")?;
         mount(Some("tmpfs"), at, Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))
             .context("cannot mount a tmpfs")?;
-        Ok(Self(at.into()))
+        Ok(Self { at: at.into(), last: RefCell::new(at.into()) })
     }
 
     /// Where `inside` is for now, with the folders above it made.
     fn place(&self, inside: impl AsRef<Path>) -> Result<PathBuf> {
         let inside = inside.as_ref();
-        let mut place = self.0.clone();
+        let (mut place, mut last) = (self.at.clone(), self.last.borrow_mut());
         for part in inside.iter().filter(|part| *part != "/") {
-            match place.symlink_metadata() {
-                // Until the move, an absolute link would lead into the host.
-                Ok(metadata) => ensure!(metadata.is_dir(), "`{}` is inside the sandbox's own files", inside.display()),
-                Err(_) => fs_err::create_dir(&place)?,
+            if !last.starts_with(&place) {
+                match place.symlink_metadata() {
+                    // Until the move, an absolute link would lead into the host.
+                    Ok(it) => ensure!(it.is_dir(), "`{}` is inside the sandbox's own files", inside.display()),
+                    Err(_) => fs_err::create_dir(&place)?,
+                }
+                last.clone_from(&place);
             }
             place.push(part);
         }
@@ -38,6 +46,8 @@ impl Root {
 
     fn mount_point(&self, inside: &Path, is_folder: bool) -> Result<PathBuf> {
         let place = self.place(inside)?;
+        // The mount will hide what is below it.
+        self.last.replace(self.at.clone());
         match place.symlink_metadata() {
             Ok(metadata) => ensure!(!metadata.is_symlink(), "`{}` is one of the sandbox's own files", inside.display()),
             Err(_) if is_folder => fs_err::create_dir(&place)?,
@@ -105,7 +115,7 @@ impl Root {
 
     /// Makes this the root, read-only but for its mounts, and lets go of the host's.
     pub fn enter(self) -> Result<()> {
-        std::env::set_current_dir(&self.0)?;
+        std::env::set_current_dir(&self.at)?;
         nix::unistd::pivot_root(".", ".").context("cannot change the root")?;
         umount2(".", MntFlags::MNT_DETACH).context("cannot detach the host's root")?;
         make_read_only(Path::new("/"))

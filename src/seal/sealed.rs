@@ -51,7 +51,9 @@ pub fn probe() -> Result<()> {
         let result = map_identity(owner).map_err(|_| Errno::EPERM).and_then(|()| mount_proc());
         result.map_or_else(|errno| u8::try_from(errno as i32).unwrap_or(1), |()| 0)
     };
-    let flags = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    // Copying this process's memory would cost more than the rest.
+    let flags = namespaces | CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
     let child = supervise::start(flags, attempt).context("user namespaces cannot be made")?;
     match supervise::exit_code(waitpid(child, None)?) {
         Some(0) => Ok(()),

@@ -37,9 +37,9 @@ pub fn start(flags: CloneFlags, mut work: impl FnMut() -> u8) -> nix::Result<Pid
     // An inherited "ignore" would make the kernel discard the child's status.
     // SAFETY: no handler is installed.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-    let mut stack = vec![0; 2 << 20];
-    // SAFETY: the child gets its own copy of memory and ends without unwinding. Any other threads here
-    // are idle pool workers, which hold no lock that it could need.
+    let mut stack = memmap2::MmapMut::map_anon(2 << 20).map_err(|_| Errno::ENOMEM)?;
+    // SAFETY: the child ends without unwinding, and has its own copy of memory unless this thread waits for it.
+    // Any other threads here are idle pool workers, which hold no lock that it could need.
     unsafe { nix::sched::clone(Box::new(|| work().into()), &mut stack, flags, Some(libc::SIGCHLD)) }
 }
 

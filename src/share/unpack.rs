@@ -104,7 +104,9 @@ fn write_blobs(blobs: &[(Digest, Vec<Place>)], get: Get, progress: &Progress) ->
     };
     let stop_all = |_: &anyhow::Error| next.store(blobs.len(), Ordering::Relaxed);
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..install::workers()?).map(|_| scope.spawn(|| work().inspect_err(stop_all))).collect();
+        // Each waits for the disk as well as the network.
+        let workers: Vec<_> =
+            (0..2 * install::workers()?).map(|_| scope.spawn(|| work().inspect_err(stop_all))).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
     })
 }

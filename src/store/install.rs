@@ -51,9 +51,12 @@ impl Store {
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop().filter(|_| failure.get().is_none());
         let (send, finished) = mpsc::sync_channel(2 * workers);
         std::thread::scope(|scope| {
-            for send in std::iter::repeat_n(send, workers) {
+            for (rank, send) in std::iter::repeat_n(send, workers).enumerate() {
                 let (next, observer, failure, progress) = (&next, &observer, &failure, &progress);
                 scope.spawn(move || {
+                    if rank > 0 {
+                        give_way();
+                    }
                     while let Some((id, object)) = next() {
                         match self.make(&id, object, damaged.contains(&id), fetcher, observer) {
                             Ok(entry) => {
@@ -113,12 +116,18 @@ impl Store {
     }
 }
 
+/// Lowers this thread's priority. The largest archive decodes on one core, so it must not also wait for one.
+fn give_way() {
+    // SAFETY: the call takes no pointers. On Linux it changes only this thread, and those that it starts.
+    unsafe { libc::nice(5) };
+}
+
 /// Enough to hide the network's delays and fill the cores, as far as the limit on open files allows.
 pub fn workers() -> Result<usize> {
     const FILES_PER_WORKER: u64 = 16;
     let (open_files, _) = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)?;
     let affordable = usize::try_from(open_files.saturating_sub(16) / FILES_PER_WORKER)?;
-    Ok(cores().clamp(6, 16).min(affordable).max(1))
+    Ok(cores().clamp(4, 16).min(affordable).max(1))
 }
 
 /// How many entries may be staged at once, since each holds a lock file open.

@@ -15,6 +15,17 @@ const MARKER_BITS: usize = 48;
 /// Well over what the largest block takes.
 const MAX_SEGMENT: usize = 4 << 20;
 
+/// The values that a marker, at any of its eight shifts, gives the third byte from its end. Few need a closer look.
+const MAY_BE_MARKER: [bool; 256] = {
+    let (mut table, mut after) = ([false; 256], 0);
+    while after < 8 {
+        table[(BLOCK << after >> 16) as u8 as usize] = true;
+        table[(END << after >> 16) as u8 as usize] = true;
+        after += 1;
+    }
+    table
+};
+
 /// The bits from one marker to the next.
 struct Segment {
     bytes: Vec<u8>,
@@ -85,6 +96,9 @@ impl<R: BufRead> Decoder<R> {
             }
             let found = chunk.iter().enumerate().find_map(|(at, byte)| {
                 *window = *window << 8 | u64::from(*byte);
+                if !MAY_BE_MARKER[usize::from((*window >> 16) as u8)] {
+                    return None;
+                }
                 let marker = |after: usize| *window >> after & ((1 << MARKER_BITS) - 1);
                 (0..8)
                     .find(|after| matches!(marker(*after), BLOCK | END))

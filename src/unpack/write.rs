@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use memmap2::MmapMut;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::{FallocateFlags, FcntlArg, OFlag, fallocate, fcntl};
 use nix::sys::statfs::{EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, fstatfs};
 
 use super::listing::FileInfo;
@@ -17,8 +17,8 @@ use super::listing::FileInfo;
 pub const EPOCH: u64 = 315_619_200;
 /// The bytes of one write.
 pub const BUFFER: usize = 1 << 20;
-/// Files from this size on are libraries of GPU code, of which a build reads little. Compilers are smaller.
-const HUGE: u64 = 80 << 20;
+/// Files from this size on are most of a toolchain's bytes, and a build reads little of them.
+const HUGE: u64 = 4 << 20;
 /// What direct writes must be a multiple of, in memory and in the file.
 const PAGE: usize = 4096;
 
@@ -36,6 +36,10 @@ pub fn write_at(file: &File, size: u64, bytes: &[u8], offset: u64) -> io::Result
     // Elsewhere, as on NFS, each direct write would wait for a round trip.
     let is_local = || fstatfs(file).is_ok_and(|it| [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC].contains(&it.filesystem_type()));
     if size >= HUGE && is_aligned && is_local() && fcntl(file, FcntlArg::F_SETFL(OFlag::O_DIRECT)).is_ok() {
+        if offset == 0 {
+            // With its blocks in place, a file takes writes from several threads at once. Without, they take turns.
+            let _ = fallocate(file, FallocateFlags::empty(), 0, size.cast_signed());
+        }
         let written = file.write_all_at(bytes, offset);
         fcntl(file, FcntlArg::F_SETFL(OFlag::empty()))?;
         // The disk's blocks may be larger than a page.

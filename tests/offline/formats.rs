@@ -37,10 +37,18 @@ fn the_reference_is_up_to_date() {
         .title("Command reference".into())
         .show_footer(false)
         .show_table_of_contents(false);
-    let (text, path) = (
-        clap_markdown::help_markdown_custom::<gpustore::cli::Cli>(&options),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md"),
-    );
+    // A command gets its arguments only when it is built. One that is built alone leaves out the global ones.
+    let command = <gpustore::cli::Cli as clap::CommandFactory>::command().mut_subcommands(|command| {
+        let mut command = command.disable_help_flag(true).disable_help_subcommand(true);
+        command.build();
+        command.mut_subcommands(|inner| {
+            let name = inner.get_name().to_owned();
+            inner.display_name(&name).bin_name(name)
+        })
+    });
+    let text =
+        clap_markdown::help_markdown_command_custom(&command, &options).replace("\n\n  Default value: `false`", "");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
     if std::env::var_os("UPDATE_REFERENCE").is_some() {
         std::fs::write(path, &text).unwrap();
     }

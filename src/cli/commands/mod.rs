@@ -9,16 +9,23 @@ macro_rules! commands {
     ($($(#[$attribute:meta])* $variant:ident $module:ident,)*) => {
         $(mod $module;)*
 
+        // Arguments are defined only for the command that runs. They bring their own text, which this one replaces.
+        $(#[derive(clap::Args)] #[group(skip)] $(#[$attribute])* pub struct $variant {
+            #[command(flatten)]
+            args: $module::Args,
+        })*
+
         #[derive(clap::Subcommand)]
-        pub enum Command {
-            $($(#[$attribute])* $variant($module::Args),)*
+        #[command(defer = true)]
+pub enum Command {
+            $($(#[$attribute])* $variant($variant),)*
         }
 
         impl Command {
             /// Returns the exit status.
             pub fn run(self, flags: Flags) -> Result<u8> {
                 match self {
-                    $(Self::$variant(args) => $module::run(&args, flags).map(Status::code),)*
+                    $(Self::$variant($variant { args }) => $module::run(&args, flags).map(Status::code),)*
                 }
             }
         }
