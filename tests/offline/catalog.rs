@@ -53,6 +53,13 @@ fn the_newest_set_that_fits_is_chosen() {
 }
 
 #[test]
+fn a_library_without_kernels_for_a_listed_gpu_is_refused() {
+    let site = Site::new();
+    site.ok("gpustore info rocm-6.4@debian --arch gfx942; gpustore info rocm-6.4@debian:rocblas --arch gfx90a");
+    site.fails("gpustore install rocm-6.4@debian:rocblas --arch gfx90a,gfx942", &["has no kernels for gfx942"]);
+}
+
+#[test]
 fn a_conflict_is_explained_with_a_spec_that_works() {
     let site = Site::new();
     let cases = [

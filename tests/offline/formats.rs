@@ -46,8 +46,8 @@ fn the_reference_is_up_to_date() {
             inner.display_name(&name).bin_name(name)
         })
     });
-    let text =
-        clap_markdown::help_markdown_command_custom(&command, &options).replace("\n\n  Default value: `false`", "");
+    let text = clap_markdown::help_markdown_command_custom(&command, &options);
+    let text = text.replace("\n\n  Default value: `false`", "").replace("export export", "export");
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
     if std::env::var_os("UPDATE_REFERENCE").is_some() {
         std::fs::write(path, &text).unwrap();
