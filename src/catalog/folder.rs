@@ -53,7 +53,7 @@ impl Folder {
     fn read_one(&self, file: &Path) -> Result<Manifest> {
         let mut manifest: Manifest =
             read_toml(file)?.with_context(|| format!("`{}` is a broken link", file.display()))?;
-        manifest.name = manifest.name.to_lowercase().parse()?;
+        manifest.name = manifest.name.lower_case();
         ensure!(
             !manifest.name.contains('+') && manifest.name.parse::<Term>().is_ok_and(|term| term.name == manifest.name),
             "a spec could not name `{}` in `{}`: it would be read as a name and a version, or as two names",
@@ -61,8 +61,12 @@ impl Folder {
             file.display()
         );
         let folder = self.in_locks.join(file.strip_prefix(&self.path)?.parent().unwrap_or(Path::new("")));
+        for rule in &mut manifest.rules {
+            rule.fits.lower_case();
+        }
         for release in &mut manifest.releases {
-            release.edition = release.edition.to_lowercase().parse()?;
+            release.edition = release.edition.lower_case();
+            release.fits.lower_case();
             for source in release.sources.values_mut() {
                 if let Location::File(path) | Location::Folder(path) = &mut source.from {
                     *path = folder.join(&path).components().collect();

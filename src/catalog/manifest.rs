@@ -160,7 +160,7 @@ impl When {
     /// Whether the conditions hold for `release` on `platform`.
     pub fn matches(&self, release: &Release, platform: Platform) -> bool {
         self.version.as_ref().is_none_or(|range| range.contains(&release.version))
-            && self.edition.as_ref().is_none_or(|edition| *edition == release.edition)
+            && self.edition.as_ref().is_none_or(|edition| edition.eq_ignore_ascii_case(&release.edition))
             && self.platform.is_none_or(|only| only == platform)
             && self.unless.as_ref().is_none_or(|unless| !unless.matches(release, platform))
     }
@@ -239,6 +239,18 @@ settings! {
         oldest_arch: Option<Arch>,
         /// The drivers that run it.
         driver: Option<DriverNeeds>,
+    }
+}
+
+impl Fits {
+    /// Spells the packages that it names as specs do.
+    pub fn lower_case(&mut self) {
+        fn keys<V>(map: &mut BTreeMap<Name, V>) {
+            *map = std::mem::take(map).into_iter().map(|(name, value)| (name.lower_case(), value)).collect();
+        }
+        [&mut self.requires, &mut self.accepts, &mut self.prefers].into_iter().for_each(keys);
+        keys(&mut self.uses);
+        self.excludes = self.excludes.iter().map(Name::lower_case).collect();
     }
 }
 

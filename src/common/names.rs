@@ -51,6 +51,14 @@ checked_string! {
     Name
 }
 
+impl Name {
+    /// The same name in lower case.
+    #[must_use]
+    pub fn lower_case(&self) -> Self {
+        Self(self.0.to_ascii_lowercase())
+    }
+}
+
 impl FromStr for Name {
     type Err = anyhow::Error;
 

@@ -96,7 +96,7 @@ impl ProfileTable {
 /// The file without its comments and blank lines, which would only change the hash.
 fn read_requirements(path: &Path) -> Result<String> {
     let text = read_text(path)?.with_context(|| format!("`{}` does not exist", path.display()))?;
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
     Ok(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect())
 }
 

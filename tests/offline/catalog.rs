@@ -115,3 +115,13 @@ fn a_teams_variants_are_chosen_by_toolkit_and_architecture() {
         assert_eq!(site.ok(&format!("cat $(gpustore install {arguments})/toolkit/variant")), name);
     }
 }
+
+#[test]
+fn letter_case_in_a_manifest_changes_nothing() {
+    let site = Site::new();
+    site.kit("1");
+    site.kit("2");
+    let rule = "[[rule]]\nwhen.edition = 'Local'\nfits.accepts.KIT = '1'";
+    site.package("Extra", "1", rule, &[crate::support::archive::file("extra.h", "")]);
+    assert_eq!(site.ok("gpustore run kit+extra -- kitcc"), "kit 1");
+}

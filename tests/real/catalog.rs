@@ -65,9 +65,13 @@ fn an_adopted_rocm_builds_too() {
 #[test]
 fn the_oldest_and_newest_gcc_build_programs_that_run_outside() {
     let site = site(&["gcc-7", "gcc-15"]);
-    site.write("hello.cpp", "#include <iostream>\nint main() { try { throw __GNUC__; } catch (int it) { std::cout << it; } }");
+    site.write(
+        "hello.cpp",
+        "#include <iostream>\nint main() { try { throw __GNUC__; } catch (int it) { std::cout << it; } }",
+    );
     for version in ["7", "15"] {
-        let script = format!("gpustore build gcc-{version} -- g++ hello.cpp; ./a.out; objdump -p a.out | sed -n /PATH/p");
+        let script =
+            format!("gpustore build gcc-{version} -- g++ hello.cpp; ./a.out; objdump -p a.out | sed -n /PATH/p");
         assert_eq!(site.ok(&script), version);
     }
 }
