@@ -9,7 +9,7 @@ def run(rig: Rig) -> None:
     rig.clear()
     rig.sources(SOURCE)
     rig.sh(f"tar -cf {rig.served}/sample.tar -C $(gpustore install {SOURCE})/toolkit bin nvvm include")
-    heading("Unpacking a 300 MB tar file, with a sync", "gpustore", "tar with", "Ratio")
+    heading("Unpacking a tar file of compilers, with a sync", "gpustore", "tar with", "Ratio")
     for ending, tool in [("xz", "xz -T0 -2"), ("bz2", "lbzip2")]:
         archive, manifests = rig.served / f"sample.tar.{ending}", rig.served / ending
         rig.sh(f"{tool} < {rig.served}/sample.tar > {archive}; gpustore adopt {archive} --as sample-1 -o {manifests}")

@@ -36,7 +36,7 @@ def run(rig: Rig) -> None:
     heading("Other", "gpustore", "Compared with")
     row("`run SPEC -- true`", duration(rig.quick(f"gpustore run {REFERENCE} -- true")), f"bare `true`: {duration(rig.quick('true'))}")
     row("`build -- true`", duration(rig.quick("gpustore build -- true", "ours")), f"bubblewrap: {duration(rig.quick(bubblewrap(rig), 'ours'))}")
-    row("Resolving `cuda+cudnn+magma+nccl+cmake`", duration(rig.quick("gpustore --offline init cuda@conda+cudnn@conda+magma+nccl+cmake", "home", "rm -f gpustore.*")), "includes writing the lock")
+    row("Resolving, as `info cuda+cudnn+magma+nccl`", duration(rig.quick("gpustore info cuda@conda+cudnn@conda+magma+nccl")), "")
     rig.sh("""cd ours; printf '[tasks.t]\\ninputs = ["src"]\\noutputs = ["out"]\\nrun = "ls src > out"' >> gpustore.toml
         for folder in src/{1..100}; do mkdir -p $folder; for file in {1..100}; do echo $folder $file > $folder/$file.c; done; done
         sleep 1; gpustore build --task t""")
