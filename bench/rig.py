@@ -102,7 +102,9 @@ class Rig:
         """Fills the mirror, and lists the archives that installing `spec` takes."""
         subprocess.run([ROOT / ".ci/mirror", self.mirror, spec], check=True)
         packages = json.loads(self.sh(f"gpustore info {spec} --json"))["editions"][0]["packages"]
-        return list({it["path"]: it for package in packages if package["role"] != "base" for it in package["sources"]}.values())
+        # Without a compiler, only sealed builds use the sysroot.
+        unused = ["base"] if any(it["role"] == "compiler" for it in packages) else ["base", "sysroot"]
+        return list({it["path"]: it for package in packages if package["role"] not in unused for it in package["sources"]}.values())
 
     def time(self, script: str) -> Cost:
         """Runs `script` once, starting with nothing left for the disk to write."""
