@@ -154,3 +154,12 @@ fn the_hosts_compiler_is_used_only_within_the_toolkits_range() {
         &["12.2.0", "gcc <12"],
     );
 }
+
+#[test]
+fn every_library_finds_what_it_needs_in_the_seal() {
+    let site = site(&[CUDA_11, CUDA_12]);
+    site.write("list.sh", "for it in $(find $CUDA_HOME/lib/ -maxdepth 1 -type f -name '*.so*'); do /lib64/ld-linux-x86-64.so.2 --list $it; done");
+    for spec in [CUDA_11, CUDA_12] {
+        assert_holds(&site.ok(&format!("gpustore build {spec} -- sh -e list.sh")), &["libcublasLt.so", "libcudnn_ops"]);
+    }
+}
