@@ -4,6 +4,7 @@ use std::fs::Permissions;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
@@ -13,6 +14,8 @@ use super::error::{Hint, nearest, refuse};
 
 /// The name of a store entry's record, which no package may use.
 pub const RECORD: &str = ".gpustore.json";
+/// How the name of a file starts until it is whole.
+pub const SPARE: &str = ".gpustore-tmp-";
 /// The largest project file, lock or manifest that is read.
 const MAX_TEXT: u64 = 16 << 20;
 
@@ -104,8 +107,9 @@ pub fn write_atomic_with<T>(path: &Path, fill: impl FnOnce(&mut std::fs::File) -
         let path = optional(path.canonicalize())?.map_or_else(|| std::path::absolute(path), Ok)?;
         let folder = path.parent().context("it is a folder")?;
         fs_err::create_dir_all(folder)?;
+        remove_abandoned_spares(folder);
         let mut file =
-            tempfile::Builder::new().prefix(".tmp-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            tempfile::Builder::new().prefix(SPARE).permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
         if let Ok(old) = path.metadata() {
             ensure!(old.is_file(), "it is not a regular file");
             file.as_file().set_permissions(old.permissions())?;
@@ -116,6 +120,15 @@ pub fn write_atomic_with<T>(path: &Path, fill: impl FnOnce(&mut std::fs::File) -
         Ok(value)
     };
     write().with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+/// Removes what killed writers left in `folder`. It may be the user's and have no locks, so only age tells.
+fn remove_abandoned_spares(folder: &Path) {
+    let is_old =
+        |path: &Path| Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok()? > Duration::from_hours(1));
+    let spares = children(folder).unwrap_or_default().into_iter().filter(|path| file_name(path).starts_with(SPARE));
+    // Another user's may not be ours to remove.
+    spares.filter(|path| is_old(path) == Some(true)).for_each(|path| _ = std::fs::remove_file(path));
 }
 
 /// The paths in a folder, sorted; none if it does not exist.

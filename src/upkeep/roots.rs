@@ -50,7 +50,11 @@ impl Roots {
                 None => roots.lapsed.push(history.folder().into()),
             }
         }
-        for path in children(&store.area(Area::Keepers))?.into_iter().filter(|path| !file_name(path).starts_with('.')) {
+        for path in children(&store.area(Area::Keepers))? {
+            if file_name(&path).starts_with('.') {
+                roots.lapsed.push(path);
+                continue;
+            }
             let Keeper { file, keeps, .. } = read_json(&path).hint("delete that file to give up what it keeps")?;
             if file.try_exists().unwrap_or(true) {
                 roots.live.push(Root { reason: format!("the file {}", file.display()), keeps });
@@ -143,6 +147,7 @@ struct Keeper {
 
 /// Keeps some entries for as long as `file` exists, in place of any that it kept before.
 pub fn keep_for_file(store: &Store, file: &Path, keeps: BTreeSet<Id>) -> Result<()> {
+    let _no_gc = store.lock_shared()?;
     let keeper = Keeper { format: Format, file: fs_err::canonicalize(file)?, keeps };
     let name = blake3::hash(keeper.file.as_os_str().as_encoded_bytes()).to_hex();
     write_atomic(&store.area(Area::Keepers).join(&name[..32]), serde_json::to_vec(&keeper)?)

@@ -110,3 +110,12 @@ fn poor_machines_work_or_say_why_not() {
     assert_eq!(site.ok("gpustore run kit -- kitcc; gpustore verify"), "kit 1");
     site.fails("gpustore install kit+two", &["cannot write to the store", "Permission denied"]);
 }
+
+#[test]
+fn files_that_a_killed_writer_left_are_collected() {
+    let site = with_packages(USERS[0]);
+    site.ok("touch -d yesterday .gpustore-tmp-old; touch .gpustore-tmp-busy; gpustore init kit; rm gpustore.*");
+    assert_eq!(site.ok("ls -A"), ".gpustore-tmp-busy");
+    site.write("../store/keepers/.gpustore-tmp-killed", "{");
+    assert_gc_empties(&site);
+}

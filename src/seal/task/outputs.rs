@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::files::Selection;
 use crate::common::error::{Hint, refuse};
+use crate::common::files::SPARE;
 use crate::store::verify::digest;
 use crate::unpack::listing::{Listing, Node};
 use crate::unpack::tree::Tree;
@@ -54,7 +55,7 @@ pub fn deliver(new: &Listing, old: &Listing, from: &Path, project: &Path) -> Res
     for (path, node) in new.iter().filter(|(path, node)| !is_there(node, &project.join(path))) {
         let folder = project.join(path.folders().next().unwrap_or_default());
         fs_err::create_dir_all(&folder)?;
-        let made = tempfile::Builder::new().prefix(".tmp-").make_in(&folder, |spare| match node {
+        let made = tempfile::Builder::new().prefix(SPARE).make_in(&folder, |spare| match node {
             Node::Link(text) => std::os::unix::fs::symlink(text, spare),
             Node::File(info) => {
                 reflink_copy::reflink_or_copy(from.join(path), spare)?;
