@@ -37,7 +37,13 @@ pub fn run(args: &Args, flags: Flags) -> Result<u8> {
 }
 
 /// Runs `command` in the current folder.
-pub fn run_sandboxed(context: &Context, target: &Target, openings: &Openings, command: &[OsString], interactive: bool) -> Result<u8> {
+pub fn run_sandboxed(
+    context: &Context,
+    target: &Target,
+    openings: &Openings,
+    command: &[OsString],
+    interactive: bool,
+) -> Result<u8> {
     let kind = Kind::choose()?;
     let ready = target.ready(context, kind.view())?;
     Sandbox { kind, activation: ready.activation(), openings }.run(&std::env::current_dir()?, command, interactive)
@@ -52,10 +58,24 @@ fn run_task(context: &Context, name: &Name, Args { target, openings, check, .. }
     let build = |folder: &Path| {
         let ready = target.ready(context, kind.view())?;
         let command = bash(&task.run);
-        Sandbox { kind, activation: Activation { settings: &settings, ..ready.activation() }, openings }.run(folder, &command, false)
+        Sandbox { kind, activation: Activation { settings: &settings, ..ready.activation() }, openings }
+            .run(folder, &command, false)
     };
     // A task that is run in several profiles keeps its last result in each.
-    let (profile, state) = (&target.id(context)?, &context.history()?.task_path(name, project.profile(target.profile.as_ref())?.0));
+    let (profile, state) =
+        (&target.id(context)?, &context.history()?.task_path(name, project.profile(target.profile.as_ref())?.0));
     let substitute = &|ids: &[&Id]| ready_made::fetch(context, ids);
-    Run { store: context.store()?, project: &project.root, name, task, profile, settings: &settings, kind, openings, state, substitute }.run(*check, build)
+    Run {
+        store: context.store()?,
+        project: &project.root,
+        name,
+        task,
+        profile,
+        settings: &settings,
+        kind,
+        openings,
+        state,
+        substitute,
+    }
+    .run(*check, build)
 }

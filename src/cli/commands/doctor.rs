@@ -66,14 +66,16 @@ impl Args {
         if let Some(active) = dirs::from_env(PROFILE).filter(|_| self.profile.is_none()) {
             return read_json(&active.join(PLAN)).map(Some).context("cannot read the active profile");
         }
-        let has_one = self.profile.is_some() || context.project.as_ref().is_some_and(|project| project.profile(None).is_ok());
+        let has_one =
+            self.profile.is_some() || context.project.as_ref().is_some_and(|project| project.profile(None).is_ok());
         has_one.then(|| target.plan(context)).transpose()
     }
 
     fn examine_machine(&self, context: &Context, plan: Option<&Plan>, torch: Option<&Torch>) -> Result<Vec<Finding>> {
         let (store, resolver) = (context.store()?, &Resolver::new(context.catalog()?, Platform::HOST));
         let profile = plan.map_or("none; name one with `--spec` or `-p`".into(), |plan| {
-            commas(&plan.packages) + &toolkits::hip_note_at(&store.path(Shelf::Host, &Profile::new(plan).summary.id).join("toolkit"))
+            commas(&plan.packages)
+                + &toolkits::hip_note_at(&store.path(Shelf::Host, &Profile::new(plan).summary.id).join("toolkit"))
         });
         let mut findings = vec![
             Finding::ok("profile", profile),

@@ -37,7 +37,8 @@ pub fn run(args: &Args, _: Flags) -> Result<()> {
     let store = &Store::open()?;
     let size = |id: Id| (id.clone(), distinct_files(store, &[(Shelf::Objects, id)]).values().sum());
     let sizes: HashMap<Id, u64> = store.ids(Shelf::Objects)?.into_par_iter().map(size).collect();
-    let profiles: BTreeMap<Id, BTreeSet<Id>> = profile::all(store)?.iter().map(|(_, it)| (it.id.clone(), closure(it).cloned().collect())).collect();
+    let profiles: BTreeMap<Id, BTreeSet<Id>> =
+        profile::all(store)?.iter().map(|(_, it)| (it.id.clone(), closure(it).cloned().collect())).collect();
     let mut users = HashMap::<&Id, usize>::new();
     profiles.values().flatten().for_each(|id| *users.entry(id).or_default() += 1);
     let usage = |(id, parts): (&Id, &BTreeSet<Id>)| ProfileUsage {
@@ -45,7 +46,10 @@ pub fn run(args: &Args, _: Flags) -> Result<()> {
         bytes: parts.iter().filter_map(|part| sizes.get(part)).sum(),
         own_bytes: parts.iter().filter(|part| users[part] == 1).filter_map(|part| sizes.get(part)).sum(),
     };
-    let usage = Usage { bytes: distinct_files(store, &entries(store)?).values().sum(), profiles: profiles.iter().map(usage).collect() };
+    let usage = Usage {
+        bytes: distinct_files(store, &entries(store)?).values().sum(),
+        profiles: profiles.iter().map(usage).collect(),
+    };
     args.json.or_lines(&usage, |usage| {
         let shown = |bytes| DecimalBytes(bytes).to_string();
         let rows = usage.profiles.iter().map(|it| [shown(it.bytes), shown(it.own_bytes), it.id.to_string()]);

@@ -27,7 +27,10 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         let _ = keep_for_session(ready.store, &ready.summary.id);
     }
     // The output may be read elsewhere, so it is complete even where this environment already agrees.
-    let names = [&changes.set, &changes.defaults, &changes.flags].into_iter().flat_map(|map| map.keys()).chain(changes.paths.keys());
+    let names = [&changes.set, &changes.defaults, &changes.flags]
+        .into_iter()
+        .flat_map(|map| map.keys())
+        .chain(changes.paths.keys());
     let names: Vec<&str> = names.map(String::as_str).collect();
     match args.format {
         Format::Github => write_github(&old, &new, &names),

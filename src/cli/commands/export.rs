@@ -53,13 +53,16 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
             let image = Image::new(&ready.activation(), scratch.path())?;
             out.iter().try_for_each(|path| image.write_archive(path))?;
             if let Some(reference) = push {
-                image.push(reference, *plain_http, context.fetcher()?).with_context(|| format!("cannot push {reference}"))?;
+                image
+                    .push(reference, *plain_http, context.fetcher()?)
+                    .with_context(|| format!("cannot push {reference}"))?;
             }
             output::lines([image.digest()])
         }
         Kind::Modulefile { target, out } => {
             let ready = target.ready(&context, View::Host)?;
-            let language = if out.extension().is_some_and(|ending| ending == "lua") { Language::Lua } else { Language::Tcl };
+            let language =
+                if out.extension().is_some_and(|ending| ending == "lua") { Language::Lua } else { Language::Tcl };
             write_atomic(out, module::text(&ready.activation(), language)?)?;
             keep_for_file(ready.store, out, closure(&ready.summary).cloned().collect())
         }

@@ -35,8 +35,11 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     // A profile that the user activated by hand is left alone, unless a project's takes its place.
     let outside = || if old.contains_key(SEEN) { changes::undo(&old) } else { old.clone() };
     // A prompt must never write a lock or start a download.
-    let activated = root.map(|_| project_changes(Flags { locked: true, offline: true, ..flags }).and_then(|changes| changes.apply(&old)));
-    let activated = activated.transpose().inspect_err(|error| report::always(format_args!("gpustore: {}", one_line(error))));
+    let activated = root.map(|_| {
+        project_changes(Flags { locked: true, offline: true, ..flags }).and_then(|changes| changes.apply(&old))
+    });
+    let activated =
+        activated.transpose().inspect_err(|error| report::always(format_args!("gpustore: {}", one_line(error))));
     let mut new: Env = activated.ok().flatten().unwrap_or_else(outside);
     new.remove(SEEN);
     new.extend(seen.map(|seen| (SEEN.to_owned(), seen)));

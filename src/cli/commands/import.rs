@@ -50,12 +50,19 @@ pub struct Args {
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let context = Context::here(flags)?;
-    let indexes = args.index.iter().map(|file| Ok(Location::File(std::path::absolute(file)?))).collect::<Result<Vec<_>>>()?;
+    let indexes =
+        args.index.iter().map(|file| Ok(Location::File(std::path::absolute(file)?))).collect::<Result<Vec<_>>>()?;
     let drafts = match args.publisher {
         Publisher::Conda => vec![args.pin_conda(&context)?],
         Publisher::Debian => vec![args.pin_debs(&context, Origin::Debian, indexes)?],
         Publisher::Amd => vec![args.pin_debs(&context, Origin::Amd, indexes)?],
-        Publisher::Nvidia => nvidia::pin(context.catalog()?, &args.term.name, &args.version()?, indexes.into_iter().next(), context.fetcher()?)?,
+        Publisher::Nvidia => nvidia::pin(
+            context.catalog()?,
+            &args.term.name,
+            &args.version()?,
+            indexes.into_iter().next(),
+            context.fetcher()?,
+        )?,
     };
     let folder = context.folder_for_pins(args.out.as_deref())?;
     for draft in drafts {
@@ -66,15 +73,28 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
 
 impl Args {
     fn version(&self) -> Result<Version> {
-        self.term.version.clone().context("no version is named").hint(format!("write it as in `{}-1.2.3`", self.term.name))
+        self.term
+            .version
+            .clone()
+            .context("no version is named")
+            .hint(format!("write it as in `{}-1.2.3`", self.term.name))
     }
-
 
     /// The command that pins `draft` again.
     fn command(&self, draft: &Draft) -> String {
-        let platform = (draft.platform != Platform::X86_64 && !matches!(self.publisher, Publisher::Nvidia)).then(|| format!(" --platform {}", draft.platform));
-        let options = [self.toolkit.as_ref().map(|it| format!(" --for {it}")), self.suite.as_ref().map(|it| format!(" --suite {it}")), platform];
-        format!("gpustore import {} {}{}", draft.release.edition, self.term, options.into_iter().flatten().collect::<String>())
+        let platform = (draft.platform != Platform::X86_64 && !matches!(self.publisher, Publisher::Nvidia))
+            .then(|| format!(" --platform {}", draft.platform));
+        let options = [
+            self.toolkit.as_ref().map(|it| format!(" --for {it}")),
+            self.suite.as_ref().map(|it| format!(" --suite {it}")),
+            platform,
+        ];
+        format!(
+            "gpustore import {} {}{}",
+            draft.release.edition,
+            self.term,
+            options.into_iter().flatten().collect::<String>()
+        )
     }
 
     fn pin_conda(&self, context: &Context) -> Result<Draft> {
@@ -85,7 +105,12 @@ impl Args {
         let mut constraints = Vec::new();
         if let Some(toolkit) = &self.toolkit {
             let (name, version) = (&toolkit.name, draft.build_for(catalog, toolkit)?);
-            constraints.extend(Draft::new(catalog, name, version, Origin::Conda, platform)?.rule.into_iter().flat_map(|rule| rule.import.constrains));
+            constraints.extend(
+                Draft::new(catalog, name, version, Origin::Conda, platform)?
+                    .rule
+                    .into_iter()
+                    .flat_map(|rule| rule.import.constrains),
+            );
         }
         index.pin(&mut draft, &constraints)?;
         draft.pin_stubs(context.fetcher()?)?;
@@ -93,15 +118,22 @@ impl Args {
     }
 
     fn pin_debs(&self, context: &Context, origin: Origin, mut indexes: Vec<Location>) -> Result<Draft> {
-        let (fetcher, platform, version) = (context.fetcher()?, self.platform.unwrap_or(Platform::HOST), self.version()?);
+        let (fetcher, platform, version) =
+            (context.fetcher()?, self.platform.unwrap_or(Platform::HOST), self.version()?);
         let (root, sections, ending): (String, &[&str], _) = match origin {
             // AMD's folders drop a zero patch level.
-            Origin::Amd if version.fields(3).strip_suffix(".0") == Some(version.fields(2)) => (format!("rocm/apt/{}", version.fields(2)), &["main"], "gz"),
+            Origin::Amd if version.fields(3).strip_suffix(".0") == Some(version.fields(2)) => {
+                (format!("rocm/apt/{}", version.fields(2)), &["main"], "gz")
+            }
             Origin::Amd => (format!("rocm/apt/{version}"), &["main"], "gz"),
             _ => (".".into(), &["main", "non-free"], "xz"),
         };
         for section in sections.iter().filter(|_| self.index.is_empty()) {
-            let path = format!("{root}/dists/{}/{section}/binary-{}/Packages.{ending}", self.suite.as_deref().unwrap_or_default(), platform.debian());
+            let path = format!(
+                "{root}/dists/{}/{section}/binary-{}/Packages.{ending}",
+                self.suite.as_deref().unwrap_or_default(),
+                platform.debian()
+            );
             indexes.push(Location::Origin(origin, path.parse()?));
         }
         let mut draft = Draft::new(context.catalog()?, &self.term.name, version, origin, platform)?;

@@ -91,7 +91,8 @@ fn every_edition(resolver: Resolver, request: &Request) -> Result<Vec<Plan>> {
     let mut plans = Vec::new();
     while let Some((plan, resolver)) = queue.pop_front().filter(|_| plans.len() < MAX_EDITIONS) {
         if !plans.contains(&plan) {
-            let next = plan.packages.iter().filter_map(|package| resolver.alternatives(request, package).into_iter().next());
+            let next =
+                plan.packages.iter().filter_map(|package| resolver.alternatives(request, package).into_iter().next());
             queue.extend(next.map(|(resolver, plan, _)| (plan, resolver)));
             plans.push(plan);
         }
@@ -102,7 +103,9 @@ fn every_edition(resolver: Resolver, request: &Request) -> Result<Vec<Plan>> {
 fn edition(catalog: &Catalog, plan: &Plan) -> Edition {
     let describe = |it: &Package| {
         let entry = catalog.find(&it.name);
-        let release = entry.and_then(|entry| entry.releases_for(plan.platform).find(|r| (&r.version, &r.edition) == (&it.version, &it.edition)));
+        let release = entry.and_then(|entry| {
+            entry.releases_for(plan.platform).find(|r| (&r.version, &r.edition) == (&it.version, &it.edition))
+        });
         let components = entry.zip(release).and_then(|(entry, release)| {
             let pick = package::expand(&entry.rule(release, plan.platform).pick, release, plan.platform).ok()?;
             Some(package::components(&pick, release).into_iter().cloned().collect())
@@ -120,7 +123,8 @@ fn edition(catalog: &Catalog, plan: &Plan) -> Edition {
             sources: it.objects.iter().map(source).collect(),
         }
     };
-    let (gpu, rest): (Vec<&Package>, _) = plan.packages.iter().filter(|it| it.role != Role::Base).partition(|it| it.role <= Role::Library);
+    let (gpu, rest): (Vec<&Package>, _) =
+        plan.packages.iter().filter(|it| it.role != Role::Base).partition(|it| it.role <= Role::Library);
     let spec = if gpu.is_empty() { rest } else { gpu }.iter().map(ToString::to_string).collect::<Vec<_>>().join("+");
     Edition { spec, profile: Profile::new(plan).summary.id, packages: plan.packages.iter().map(describe).collect() }
 }
@@ -132,7 +136,14 @@ fn source(object: &Object) -> SourceInfo {
         Location::Url(url) => ("url", url.to_string()),
         Location::File(path) | Location::Folder(path) => ("file", path.display().to_string()),
     };
-    SourceInfo { object: object.id(), origin, path, size: source.size, transfer_size: source.transfer_size(), sha256: source.sha256 }
+    SourceInfo {
+        object: object.id(),
+        origin,
+        path,
+        size: source.size,
+        transfer_size: source.transfer_size(),
+        sha256: source.sha256,
+    }
 }
 
 fn text(edition: &Edition, every_source: bool) -> Vec<String> {
@@ -144,7 +155,12 @@ fn text(edition: &Edition, every_source: bool) -> Vec<String> {
             _ if it.build_tested => "build-tested",
             _ => "not build-tested",
         };
-        [format!("  {}-{}@{}", it.name, it.version, it.edition), size.to_string(), format!("{} from {}", it.sources.len(), commas(origins)), status.into()]
+        [
+            format!("  {}-{}@{}", it.name, it.version, it.edition),
+            size.to_string(),
+            format!("{} from {}", it.sources.len(), commas(origins)),
+            status.into(),
+        ]
     };
     let mut lines = vec![edition.spec.clone()];
     for (line, it) in table(edition.packages.iter().map(row)).into_iter().zip(&edition.packages) {
@@ -152,7 +168,11 @@ fn text(edition: &Edition, every_source: bool) -> Vec<String> {
         lines.extend(it.note.iter().map(|note| format!("      {note}")));
         lines.extend((it.components.len() > 1).then(|| format!("      components: {}", commas(&it.components))));
         let sources = it.sources.iter().filter(|_| every_source || it.role <= Role::Library);
-        lines.extend(sources.map(|source| format!("      {}:{} ({})", source.origin, source.path, DecimalBytes(source.transfer_size))));
+        lines.extend(
+            sources.map(|source| {
+                format!("      {}:{} ({})", source.origin, source.path, DecimalBytes(source.transfer_size))
+            }),
+        );
     }
     lines.push(String::new());
     lines

@@ -10,6 +10,9 @@ pub struct Args {}
 
 pub fn run(_: &Args, _: Flags) -> Result<()> {
     let path = ready_made::key_path()?;
-    let create = || SecretKey::create(&path).inspect(|_| report::notice(format_args!("Wrote the secret key to `{}`", path.display())));
+    let create = || {
+        SecretKey::create(&path)
+            .inspect(|_| report::notice(format_args!("Wrote the secret key to `{}`", path.display())))
+    };
     output::lines([SecretKey::read(&path)?.map_or_else(create, Ok)?.public()])
 }

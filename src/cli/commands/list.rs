@@ -46,7 +46,9 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     if args.profiles {
         let profiles = &context.project()?.profiles;
         let names: Vec<_> = profiles.keys().collect();
-        return args.json.or_lines(&names, |_| table(profiles.iter().map(|(name, it)| [name.to_string(), it.request.spec.to_string()])));
+        return args.json.or_lines(&names, |_| {
+            table(profiles.iter().map(|(name, it)| [name.to_string(), it.request.spec.to_string()]))
+        });
     }
     let store = context.store()?;
     let mut installed = BTreeMap::new();
@@ -58,7 +60,8 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     args.json.or_lines(&installed.into_values().collect::<Vec<_>>(), |installed| {
         table(installed.iter().map(|profile| {
             let packages = profile.packages.iter().filter(|it| !matches!(it.role, Role::Base | Role::Sysroot));
-            let packages: Vec<String> = packages.map(|it| format!("{}-{}@{}", it.name, it.version, it.edition)).collect();
+            let packages: Vec<String> =
+                packages.map(|it| format!("{}-{}@{}", it.name, it.version, it.edition)).collect();
             [profile.id.to_string(), packages.join(" ")]
         }))
     })
@@ -72,6 +75,10 @@ fn generations(context: &Context, json: &Json) -> Result<()> {
         Ok(Generation { number, created, current: Some(number) == current })
     };
     json.or_lines(&history.numbers()?.into_keys().map(describe).collect::<Result<Vec<_>>>()?, |all| {
-        table(all.iter().map(|it| [it.number.to_string(), it.created.clone(), if it.current { "current" } else { "" }.to_owned()]))
+        table(
+            all.iter().map(|it| {
+                [it.number.to_string(), it.created.clone(), if it.current { "current" } else { "" }.to_owned()]
+            }),
+        )
     })
 }

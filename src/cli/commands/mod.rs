@@ -1,14 +1,46 @@
 //! One module for each command, exporting its `Args` and `run`.
 
+mod add;
+mod adopt;
+mod allow;
+mod build;
+mod bundle;
+mod completions;
+mod diff;
+mod doctor;
+mod du;
+mod env;
+mod export;
+mod gc;
+mod hook;
+mod hook_env;
+mod import;
+mod info;
+mod init;
+mod install;
+mod key;
+mod list;
+mod lock;
+mod man;
+mod push;
+mod reactivate;
+mod remove;
+mod rollback;
+mod run;
+mod search;
+mod shell;
+mod unbundle;
+mod update;
+mod verify;
+mod why;
+
 use anyhow::Result;
 
 use super::context::Flags;
 
-/// Declares each command once: its module, its variant and its dispatch.
+/// Declares each command once: its text, its variant and its dispatch.
 macro_rules! commands {
     ($($(#[$attribute:meta])* $variant:ident $module:ident,)*) => {
-        $(mod $module;)*
-
         // Arguments are defined only for the command that runs. They bring their own text, which this one replaces.
         $(#[derive(clap::Args)] #[group(skip)] $(#[$attribute])* pub struct $variant {
             #[command(flatten)]

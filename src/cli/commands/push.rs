@@ -28,21 +28,32 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         Some(text) => Some(text.to_string_lossy().parse().context("cannot read `GPUSTORE_SIGNING_KEY`")?),
         None => SecretKey::read(&ready_made::key_path()?)?,
     };
-    let key = key.context("there is no key to sign with").hint("make one with `gpustore key`, or set `GPUSTORE_SIGNING_KEY`")?;
+    let key = key
+        .context("there is no key to sign with")
+        .hint("make one with `gpustore key`, or set `GPUSTORE_SIGNING_KEY`")?;
     let address = args.to.as_ref().or(ready_made::cache_addresses(&context).next());
     let mut address = address.context("no cache is named").hint("use `--to`, or list one under `caches`")?.clone();
     if args.to.is_some() && !address.contains("://") {
         address = std::path::absolute(address)?.to_string_lossy().into_owned();
     }
-    let (plans, trusted) = (args.target.plans(&context)?, [ready_made::trusted_keys(&context)?, vec![key.public()]].concat());
+    let (plans, trusted) =
+        (args.target.plans(&context)?, [ready_made::trusted_keys(&context)?, vec![key.public()]].concat());
     context.with_installer(|installer| {
         let mut ids = installer.closure(&plans)?;
         if args.target.spec.is_none() {
-            ids.extend(LastRun::objects(&context.history()?)?.into_iter().filter(|id| installer.store.has(Shelf::Objects, id)));
+            ids.extend(
+                LastRun::objects(&context.history()?)?.into_iter().filter(|id| installer.store.has(Shelf::Objects, id)),
+            );
         }
         let cache = Cache::open(&address, &trusted, installer.fetcher)?;
-        let sent = cache.push(installer.store, &ids, &key, args.again).with_context(|| format!("cannot push to {}", cache.name()))?;
-        report::notice(format_args!("Pushed {}; the cache had the other {}", counted(sent, "object"), ids.len() - sent));
+        let sent = cache
+            .push(installer.store, &ids, &key, args.again)
+            .with_context(|| format!("cannot push to {}", cache.name()))?;
+        report::notice(format_args!(
+            "Pushed {}; the cache had the other {}",
+            counted(sent, "object"),
+            ids.len() - sent
+        ));
         Ok(())
     })
 }

@@ -27,7 +27,9 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         let is_it = |term: &Term| term.name == gone.name || term.unglued().is_some_and(|split| split.name == gone.name);
         match terms.iter().position(is_it) {
             Some(at) => drop(terms.remove(at)),
-            None => refuse!("the profile `{name}` does not name `{}`", gone.name; "its spec is `{}`", declared.request.spec),
+            None => {
+                refuse!("the profile `{name}` does not name `{}`", gone.name; "its spec is `{}`", declared.request.spec)
+            }
         }
     }
     pins::rewrite(&context, &project.root, edit::set_spec(&project.text, name, &Spec::new(terms)?)?)

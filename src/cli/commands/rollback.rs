@@ -25,7 +25,10 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let (saved, lock) = generation(&history, number)?;
     if lock.staleness(project)?.is_some() {
         write_atomic(&project.root.join(project::FILE), &saved.project)?;
-        report::notice(format_args!("Restored `{}` too; `gpustore rollback {current}` brings yours back", project::FILE));
+        report::notice(format_args!(
+            "Restored `{}` too; `gpustore rollback {current}` brings yours back",
+            project::FILE
+        ));
     }
     write_atomic(&project.root.join(file::FILE), &saved.lock)?;
     history.set_current(number)?;

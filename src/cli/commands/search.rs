@@ -33,10 +33,12 @@ struct Release<'a> {
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let context = Context::here(flags)?;
     let (catalog, word) = (context.catalog()?, args.word.as_deref().unwrap_or_default().trim().to_lowercase());
-    let found: Vec<Found> = catalog.entries()
+    let found: Vec<Found> = catalog
+        .entries()
         .filter(|entry| entry.name.contains(&word) || entry.summary.to_lowercase().contains(&word))
         .map(|entry| {
-            let releases = entry.releases_for(Platform::HOST).map(|it| Release { version: &it.version, edition: &it.edition });
+            let releases =
+                entry.releases_for(Platform::HOST).map(|it| Release { version: &it.version, edition: &it.edition });
             Found { name: &entry.name, summary: &entry.summary, releases: releases.collect() }
         })
         .collect();

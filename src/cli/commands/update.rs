@@ -27,7 +27,8 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         refuse!("the lock has no package or profile `{unknown}`"; "`gpustore info` lists a profile's packages");
     }
     let renewal = Renewal::new(&context, |profile, package| {
-        let is_named = args.names.is_empty() || args.names.iter().any(|name| name == profile || name.eq_ignore_ascii_case(package));
+        let is_named = args.names.is_empty()
+            || args.names.iter().any(|name| name == profile || name.eq_ignore_ascii_case(package));
         is_named && args.profile.as_ref().is_none_or(|only| only == profile)
     })?;
     let changes = renewal.changes.clone();

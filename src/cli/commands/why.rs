@@ -12,8 +12,8 @@ use crate::common::files::file_name;
 use crate::common::names::Id;
 use crate::lock::file::Locked;
 use crate::resolve::plan::{Package, Plan};
-use crate::upkeep::roots::Roots;
 use crate::upkeep::entries;
+use crate::upkeep::roots::Roots;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,20 +42,32 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let lock = context.project.as_ref().map(pins::read).transpose()?.flatten().unwrap_or_default().0;
     let mut project = BTreeSet::new();
     for (profile, locked) in &lock.profiles {
-        for (plan, package) in locked.plans.values().flat_map(|plan| plan.packages.iter().map(move |package| (plan, package))) {
+        for (plan, package) in
+            locked.plans.values().flat_map(|plan| plan.packages.iter().map(move |package| (plan, package)))
+        {
             if *package.name == name {
-                project.extend(reasons(locked, plan, package).iter().map(|reason| format!("{profile}: {package}: {reason}")));
+                project.extend(
+                    reasons(locked, plan, package).iter().map(|reason| format!("{profile}: {package}: {reason}")),
+                );
             } else if package.objects.iter().any(|object| *object.name == name) {
                 project.insert(format!("{profile}: {name} is part of {package}"));
             }
         }
     }
     let is_it = |id: &Id| {
-        let is_named = |part: &str| part == name || part.strip_prefix(&name).is_some_and(|rest| rest.starts_with(['-', '.']) && rest[1..].starts_with(|c: char| c.is_ascii_digit()));
+        let is_named = |part: &str| {
+            part == name
+                || part.strip_prefix(&name).is_some_and(|rest| {
+                    rest.starts_with(['-', '.']) && rest[1..].starts_with(|c: char| c.is_ascii_digit())
+                })
+        };
         (name.len() >= 6 && id.starts_with(&name)) || id.label() == name || id.label().split('+').any(is_named)
     };
     let roots = Roots::find(store, None)?;
-    let kept = |entry: Id| Kept { kept_by: roots.live.iter().filter(|root| root.keeps.contains(&entry)).map(|root| root.reason.clone()).collect(), entry };
+    let kept = |entry: Id| Kept {
+        kept_by: roots.live.iter().filter(|root| root.keeps.contains(&entry)).map(|root| root.reason.clone()).collect(),
+        entry,
+    };
     let matching: BTreeSet<Id> = entries(store)?.into_iter().map(|(_, id)| id).filter(is_it).collect();
     let answer = Answer { project, store: matching.into_iter().map(kept).collect() };
     if answer.project.is_empty() && answer.store.is_empty() {
@@ -64,7 +76,10 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     args.json.or_lines(&answer, |answer| {
         let mut lines: Vec<String> = answer.project.iter().cloned().collect();
         for Kept { entry, kept_by } in &answer.store {
-            lines.push(format!("{entry} is kept by{}", if kept_by.is_empty() { " nothing, so `gc` would remove it" } else { "" }));
+            lines.push(format!(
+                "{entry} is kept by{}",
+                if kept_by.is_empty() { " nothing, so `gc` would remove it" } else { "" }
+            ));
             lines.extend(kept_by.iter().map(|reason| format!("  {reason}")));
         }
         lines
@@ -75,8 +90,11 @@ fn reasons(locked: &Locked, plan: &Plan, package: &Package) -> Vec<String> {
     let named = locked.request.spec.terms().iter().filter(|term| term.name == package.name);
     let mut reasons: Vec<String> = named.map(|term| format!("the spec asks for `{term}`")).collect();
     for other in &plan.packages {
-        let ranges = [("requires", &other.fits.requires), ("prefers", &other.fits.prefers), ("accepts", &other.fits.accepts)];
-        reasons.extend(ranges.iter().filter_map(|(verb, ranges)| Some(format!("{other} {verb} {}", ranges.get(&package.name)?))));
+        let ranges =
+            [("requires", &other.fits.requires), ("prefers", &other.fits.prefers), ("accepts", &other.fits.accepts)];
+        reasons.extend(
+            ranges.iter().filter_map(|(verb, ranges)| Some(format!("{other} {verb} {}", ranges.get(&package.name)?))),
+        );
     }
     reasons.extend((package.role == Role::Base).then(|| "sandboxed builds run on it".to_owned()));
     reasons
