@@ -29,7 +29,7 @@ pub fn buffer(size: usize) -> io::Result<MmapMut> {
 
 /// Writes part of a file that will have `size` bytes.
 ///
-/// A huge file goes past the page cache, which would cost a third of an install's time. Any other large write starts
+/// A huge file goes past the page cache, which would cost a quarter of an install's work. Any other large write starts
 /// the disk, so that little is left for the sync.
 pub fn write_at(file: &File, size: u64, bytes: &[u8], offset: u64) -> io::Result<()> {
     let is_aligned = [bytes.as_ptr().addr(), bytes.len(), offset as usize].iter().all(|it| it % PAGE == 0);
