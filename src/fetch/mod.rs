@@ -12,7 +12,6 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
 use indicatif::BinaryBytes;
 use tokio::runtime::{Handle, Runtime};
 use url::Url;
@@ -117,33 +116,35 @@ impl Fetcher {
 
     /// Reads a file that has no pinned digest, such as an index of packages.
     pub fn read_index(&self, location: &Location) -> Result<Vec<u8>> {
-        self.first_that_works(location, |url| Ok(self.read_url(url, 1 << 30)?.context("there is no such file")?.into()))
+        self.first_that_works(location, |url| self.read_url(url, 1 << 30, Vec::new())?.context("there is no such file"))
     }
 
-    /// The whole file at `url`, if there is one. It may have at most `limit` bytes.
-    pub fn read_url(&self, url: &Url, limit: u64) -> Result<Option<Bytes>> {
-        let mut bytes = Vec::new();
+    /// The whole file at `url`, if there is one, in the memory of `bytes`. It may have at most `limit` bytes.
+    pub fn read_url(&self, url: &Url, limit: u64, mut bytes: Vec<u8>) -> Result<Option<Vec<u8>>> {
+        bytes.clear();
         if url.scheme() == "file" {
             let Some(file) = optional(fs_err::File::open(file_path(url)?))? else { return Ok(None) };
             bytes.reserve(file.metadata()?.len().min(limit).try_into()?);
             file.take(limit + 1).read_to_end(&mut bytes)?;
         } else {
             let (runtime, client) = self.network()?;
-            let (mut cursor, mut chunks, mut size) = (Cursor::new(client, url.clone(), 0..u64::MAX), Vec::new(), 0);
-            let read = runtime.block_on(async {
-                while let Some(chunk) = cursor.next(RETRIES).await?.filter(|_| size <= limit) {
-                    size += chunk.len() as u64;
-                    chunks.push(chunk);
+            let mut cursor = Cursor::new(client, url.clone(), 0..u64::MAX);
+            // A task of its own takes each chunk without waking another thread.
+            let read = runtime.block_on(runtime.spawn(async move {
+                loop {
+                    match cursor.next(RETRIES).await {
+                        Ok(Some(chunk)) if bytes.len() as u64 <= limit => bytes.extend_from_slice(&chunk),
+                        Ok(_) => return Ok(Some(bytes)),
+                        Err(_) if cursor.is_absent => return Ok(None),
+                        Err(error) => return Err(error),
+                    }
                 }
-                anyhow::Ok(())
-            });
-            match read {
-                Err(_) if cursor.is_absent => return Ok(None),
-                other => bytes = other.map(|()| chunks.concat())?,
-            }
+            }));
+            let Some(whole) = read?? else { return Ok(None) };
+            bytes = whole;
         }
         ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {}", BinaryBytes(limit));
-        Ok(Some(bytes.into()))
+        Ok(Some(bytes))
     }
 
     /// The runtime for other clients' requests.

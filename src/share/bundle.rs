@@ -6,13 +6,12 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use super::pack::{self, Digest, MAX_INDEX, Packed, Packer};
-use super::unpack::{MAX_BLOB, unpack};
+use super::pack::{self, Digest, MAX_BLOB, MAX_INDEX, Packed, Packer};
+use super::unpack::unpack;
 use crate::common::files::{Format, write_atomic_with};
 use crate::common::names::Id;
 use crate::resolve::plan::Plan;
@@ -54,14 +53,15 @@ pub fn read(store: &Store, path: &Path, digest: Option<&str>) -> Result<Vec<Plan
     let zip = Mutex::new(
         ZipArchive::new(BufReader::new(fs_err::File::open(path)?)).context("it is not a bundle, or it is cut short")?,
     );
-    let get = |name: &str, limit: u64| -> Result<Bytes> {
-        let (mut zip, mut bytes) = (zip.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+    let get = |name: &str, limit: u64, mut bytes: Vec<u8>| -> Result<Vec<u8>> {
+        let mut zip = zip.lock().unwrap_or_else(PoisonError::into_inner);
+        bytes.clear();
         let member = zip.by_name(name).with_context(|| format!("it has no `{name}`"))?;
         member.take(limit + 1).read_to_end(&mut bytes).with_context(|| format!("`{name}` is damaged"))?;
         ensure!(bytes.len() as u64 <= limit, "`{name}` is larger than the limit of {limit} bytes");
-        Ok(bytes.into())
+        Ok(bytes)
     };
-    let index = get(INDEX, MAX_INDEX)?;
+    let index = get(INDEX, MAX_INDEX, Vec::new())?;
     let actual = hex::encode(Digest::of(&index).0);
     ensure!(
         digest.is_none_or(|it| it.trim().eq_ignore_ascii_case(&actual)),
@@ -70,7 +70,7 @@ pub fn read(store: &Store, path: &Path, digest: Option<&str>) -> Result<Vec<Plan
     let Index { plans, mut objects, .. } = pack::decode(&index).context("cannot read its index")?;
     objects.retain(|object| !store.has(Shelf::Objects, &object.id));
     if !objects.is_empty() {
-        unpack(store, &objects, &|name| get(name, MAX_BLOB), false)?;
+        unpack(store, &objects, &|name, memory| get(name, MAX_BLOB, memory), false)?;
     }
     Ok(plans)
 }

@@ -1,5 +1,6 @@
 //! Moves what a store holds to other machines: through caches, bundles, images and modulefiles.
 
+mod blobs;
 pub mod bundle;
 pub mod cache;
 pub mod image;

@@ -75,6 +75,15 @@ fn a_bad_cache_is_passed_over_for_the_origin() {
 }
 
 #[test]
+fn a_broken_pull_keeps_the_objects_that_were_whole() {
+    let (producer, key) = pushed();
+    producer.ok("find cache/blobs -size +3M -delete");
+    let site = consumer(&producer.path("cache").display().to_string(), &key);
+    site.fails("rm -r ../mirror; gpustore install kit+one", &["is missing"]);
+    assert_eq!(site.ok("gpustore verify; ls ../store/store | cut -d - -f 2-"), "kit-1");
+}
+
+#[test]
 fn a_project_names_caches_but_no_keys() {
     let ((producer, key), site) = (pushed(), with_packages(USERS[1]));
     let project = format!("caches = ['{}']\n[profiles.default]\nspec = 'kit'\n", producer.path("cache").display());

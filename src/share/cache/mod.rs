@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::keys::{PublicKey, SecretKey};
-use super::pack::{self, MAX_INDEX, Packed, Packer};
-use super::unpack::{MAX_BLOB, unpack};
+use super::pack::{self, MAX_BLOB, MAX_INDEX, Packed, Packer};
+use super::unpack::unpack;
 use crate::common::error::{one_line, refuse};
 use crate::common::files::Format;
 use crate::common::names::Id;
@@ -39,6 +39,10 @@ impl<'a> Cache<'a> {
         self.place.name()
     }
 
+    fn entry(&self, id: &Id) -> Result<Option<Vec<u8>>> {
+        self.place.get(&format!("{ENTRIES}/{id}"), MAX_INDEX, Vec::new())
+    }
+
     fn check(&self, id: &Id, bytes: &[u8]) -> Result<Packed> {
         let (line, body) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |end| end + 1));
         let line = String::from_utf8_lossy(line);
@@ -58,12 +62,7 @@ impl<'a> Cache<'a> {
 
     /// The good entries of `ids`. Bad ones are reported and passed over.
     fn entries(&self, ids: &[&Id]) -> Result<Vec<Packed>> {
-        let read = |id: &&Id| {
-            Ok(self
-                .place
-                .get(&format!("{ENTRIES}/{id}"), MAX_INDEX)?
-                .map(|bytes| self.check(id, &bytes).context(id.label().to_owned())))
-        };
+        let read = |id: &&Id| Ok(self.entry(id)?.map(|bytes| self.check(id, &bytes).context(id.label().to_owned())));
         // The threads wait for the network, so there are more of them than cores.
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(crate::store::install::workers()?.min(ids.len().max(1)))
@@ -83,11 +82,7 @@ impl<'a> Cache<'a> {
 
     /// Whether it has a good entry of `id`.
     pub fn has(&self, id: &Id) -> bool {
-        self.place
-            .get(&format!("{ENTRIES}/{id}"), MAX_INDEX)
-            .ok()
-            .flatten()
-            .is_some_and(|bytes| self.check(id, &bytes).is_ok())
+        self.entry(id).ok().flatten().is_some_and(|bytes| self.check(id, &bytes).is_ok())
     }
 
     /// Makes those of `ids` that it has and `store` lacks.
@@ -103,7 +98,7 @@ impl<'a> Cache<'a> {
         unpack(
             store,
             &entries,
-            &|path| self.place.get(path, MAX_BLOB)?.with_context(|| format!("`{path}` is missing")),
+            &|path, memory| self.place.get(path, MAX_BLOB, memory)?.with_context(|| format!("`{path}` is missing")),
             true,
         )
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
 use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
@@ -56,10 +55,10 @@ impl<'a> Place<'a> {
         Ok(self.fetcher.runtime()?.block_on(work))
     }
 
-    /// The file at `path`, if there is one. It may have at most `limit` bytes.
-    pub fn get(&self, path: &str, limit: u64) -> Result<Option<Bytes>> {
+    /// The file at `path`, if there is one, in the memory of `bytes`. It may have at most `limit` bytes.
+    pub fn get(&self, path: &str, limit: u64, mut bytes: Vec<u8>) -> Result<Option<Vec<u8>>> {
         let Some(objects) = self.objects.as_ref().filter(|_| self.url.scheme() == "s3") else {
-            return self.fetcher.read_url(&join(&self.url, path), limit);
+            return self.fetcher.read_url(&join(&self.url, path), limit, bytes);
         };
         self.wait(async {
             let found = match objects.get(&path.into()).await {
@@ -67,7 +66,12 @@ impl<'a> Place<'a> {
                 other => other?,
             };
             ensure!(found.meta.size <= limit, "`{path}` is larger than the limit of {limit} bytes");
-            Ok(Some(found.bytes().await?))
+            bytes.clear();
+            let mut chunks = found.into_stream();
+            while let Some(chunk) = chunks.try_next().await? {
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok(Some(bytes))
         })?
     }
 
