@@ -136,6 +136,11 @@ class Rig:
         self.sh(f"cd {folder}; {before}\nhyperfine {options} --export-json {self.work}/times.json {shlex.quote(command)}")
         return float(statistics.median(json.loads((self.work / "times.json").read_text())["results"][0]["times"]))
 
+    def quick_in_turn(self, commands: Sequence[str], folder: str) -> list[float]:
+        """Like `quick`, for commands so close that the machine's drift could decide between them."""
+        rounds = [[self.quick(it, folder) for it in commands] for _ in range(2 * self.runs + 1)]
+        return [statistics.median(own) for own in zip(*rounds)]
+
     def peer_project(self, name: str, sources: list[Source], server: str) -> Path:
         """A channel of just these conda packages, a locked pixi project of them, and micromamba's list of them."""
         channel, project = self.served / name, self.served / f"{name}-project"

@@ -35,7 +35,8 @@ def run(rig: Rig) -> None:
 
     heading("Other", "gpustore", "Compared with")
     row("`run SPEC -- true`", duration(rig.quick(f"gpustore run {REFERENCE} -- true")), f"bare `true`: {duration(rig.quick('true'))}")
-    row("`build -- true`", duration(rig.quick("gpustore build -- true", "ours")), f"bubblewrap: {duration(rig.quick(bubblewrap(rig), 'ours'))}")
+    sealed, wrapped = rig.quick_in_turn(["gpustore build -- true", bubblewrap(rig)], "ours")
+    row("`build -- true`", duration(sealed), f"bubblewrap: {duration(wrapped)}")
     row("Resolving, as `info cuda+cudnn+magma+nccl`", duration(rig.quick("gpustore info cuda@conda+cudnn@conda+magma+nccl")), "")
     rig.sh("""cd ours; printf '[tasks.t]\\ninputs = ["src"]\\noutputs = ["out"]\\nrun = "ls src > out"' >> gpustore.toml
         for folder in src/{1..100}; do mkdir -p $folder; for file in {1..100}; do echo $folder $file > $folder/$file.c; done; done

@@ -14,10 +14,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: PyO3/maturin-action@v1
-        env:
-          # A tenth less start-up time, for a build that takes half as long again.
-          CARGO_PROFILE_RELEASE_LTO: fat
-          CARGO_PROFILE_RELEASE_CODEGEN_UNITS: "1"
         with:
           manylinux: "2014"
           args: --release --locked --out dist

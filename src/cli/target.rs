@@ -211,9 +211,14 @@ impl Target {
         Ok(None)
     }
 
+    /// The profile, if it is built for `view` and can be found without resolving.
+    pub fn at_hand<'a>(&self, context: &'a Context, view: View) -> Result<Option<Ready<'a>>> {
+        Ok(self.recall(context)?.map(|id| self.built(context, &id, view)).transpose()?.flatten())
+    }
+
     /// The profile, built for `view` if it is not yet.
     pub fn ready<'a>(&self, context: &'a Context, view: View) -> Result<Ready<'a>> {
-        if let Some(ready) = self.recall(context)?.map(|id| self.built(context, &id, view)).transpose()?.flatten() {
+        if let Some(ready) = self.at_hand(context, view)? {
             return Ok(ready);
         }
         let plan = self.plan(context)?;

@@ -149,6 +149,9 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     if !optional(fs_err::symlink_metadata(path))?.is_some_and(|metadata| metadata.is_dir()) {
         return optional(fs_err::remove_file(path)).map(drop);
     }
+    if std::fs::remove_dir_all(path).is_ok() {
+        return Ok(());
+    }
     let mut folders = vec![path.to_owned()];
     while let Some(folder) = folders.pop() {
         optional(fs_err::set_permissions(&folder, Permissions::from_mode(0o700)))?;

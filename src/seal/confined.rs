@@ -14,6 +14,7 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 
 use super::metadata::Referee;
+use super::supervise::{Entered, Outcome};
 use super::{Job, filter, supervise, view};
 use crate::activate::changes::Env;
 use crate::activate::{FALLBACK, LIBRARIES, hooks, use_loader_hook};
@@ -38,7 +39,7 @@ pub fn abi() -> Result<i64> {
     Errno::result(version).context("Landlock, which needs Linux 5.13, is not available")
 }
 
-pub fn run(job: &Job) -> Result<u8> {
+pub fn run(job: &Job) -> Result<Outcome> {
     let (store, openings) = (job.sandbox.activation.store, job.sandbox.openings);
     let mut writable: Vec<PathBuf> = job.writable().collect();
     if let Some(folder) = writable.iter().find(|folder| store.home().starts_with(folder)) {
@@ -51,7 +52,7 @@ pub fn run(job: &Job) -> Result<u8> {
     let hooks = hooks::folder(store)?;
     let driver = job.driver();
     let (env, abi) = (environment(job, &hooks, &driver)?, abi()?);
-    supervise::call(CloneFlags::empty(), |caller| {
+    supervise::call(CloneFlags::empty(), || {
         nix::sys::prctl::set_child_subreaper(true)?;
         std::env::set_current_dir(job.folder)?;
         let mut rules = Some(rules(job, &writable, &hooks, &driver)?);
@@ -73,8 +74,7 @@ pub fn run(job: &Job) -> Result<u8> {
             filter::install(&filter::network(abi >= GUARDS_UNIX_SOCKETS)?)?;
         }
         let referee = Referee::install(writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect())?;
-        let code = supervise::watch(command, caller, Some(&referee));
-        supervise::kill_descendants().and(code)
+        Ok(Entered { command, referee: Some(referee) })
     })
 }
 

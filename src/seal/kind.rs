@@ -29,17 +29,27 @@ impl Kind {
         }
     }
 
-    /// The kind that `GPUSTORE_SANDBOX` names, or else the best that works here.
-    pub fn choose() -> Result<Self> {
+    /// The kinds that `GPUSTORE_SANDBOX` allows, the best first, and why Landlock would be used.
+    fn allowed() -> Result<(&'static [Self], &'static str)> {
         let forced = dirs::from_env("GPUSTORE_SANDBOX").map(|name| name.to_string_lossy().trim().to_lowercase());
-        let (kinds, why): (&[Self], _) = match forced.as_deref() {
+        Ok(match forced.as_deref() {
             None => (&[Self::Namespaces, Self::Landlock], "user namespaces are denied here"),
             Some("namespaces") => (&[Self::Namespaces], ""),
             Some("landlock") => (&[Self::Landlock], "`GPUSTORE_SANDBOX` asks for Landlock"),
             Some(other) => {
                 refuse!("`GPUSTORE_SANDBOX` is `{other}`"; "set it to `namespaces` or `landlock`, or unset it")
             }
-        };
+        })
+    }
+
+    /// Whether [`Self::choose`] may choose this kind.
+    pub fn is_allowed(self) -> Result<bool> {
+        Ok(Self::allowed()?.0.contains(&self))
+    }
+
+    /// The kind that `GPUSTORE_SANDBOX` names, or else the best that works here.
+    pub fn choose() -> Result<Self> {
+        let (kinds, why) = Self::allowed()?;
         let mut reasons = Vec::new();
         for kind in kinds {
             match kind.probe() {

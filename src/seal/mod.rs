@@ -26,10 +26,10 @@ use crate::common::error::refuse;
 use crate::common::{dirs, report};
 use crate::host::PLACES;
 use crate::host::driver::Driver;
-use crate::host::jobs::memory_kills;
 use crate::store::scratch::Scratch;
 pub use kind::{Kind, remedy};
 pub use openings::{Bind, Openings};
+use supervise::{Outcome, SANDBOX_FAILED};
 
 const USER: &str = "builder";
 const HOST_NAME: &str = "gpustore";
@@ -52,6 +52,24 @@ pub struct Sandbox<'a> {
 impl Sandbox<'_> {
     /// Runs `command` in `folder`, the only place where its writes last, and returns its exit status.
     pub fn run(&self, folder: &Path, command: &[OsString], interactive: bool) -> Result<u8> {
+        Ok(match self.enter(folder, command, interactive)? {
+            Outcome::Ran(status) => status,
+            Outcome::NotEntered(message) => {
+                report::always(message);
+                SANDBOX_FAILED
+            }
+        })
+    }
+
+    /// Like [`Self::run`], but says nothing and returns `None` if the sandbox cannot be made.
+    pub fn try_run(&self, folder: &Path, command: &[OsString], interactive: bool) -> Result<Option<u8>> {
+        Ok(match self.enter(folder, command, interactive)? {
+            Outcome::Ran(status) => Some(status),
+            Outcome::NotEntered(_) => None,
+        })
+    }
+
+    fn enter(&self, folder: &Path, command: &[OsString], interactive: bool) -> Result<Outcome> {
         let Activation { store, summary, .. } = self.activation;
         if let Some(compiler) = &summary.host_compiler {
             refuse!("a sandbox cannot use the host's {}", compiler.program; "leave `+{}-host` out", compiler.program);
@@ -70,15 +88,10 @@ impl Sandbox<'_> {
         for name in ["tmp", "home"] {
             fs_err::create_dir(scratch.path().join(name))?;
         }
-        let kills = memory_kills();
-        let status = match self.kind {
+        match self.kind {
             Kind::Namespaces => sealed::run(&job),
             Kind::Landlock => confined::run(&job),
-        }?;
-        if status != 0 && memory_kills() > kills {
-            report::warn("the kernel killed a process for want of memory; try fewer jobs, as in `--env MAX_JOBS=1`");
         }
-        Ok(status)
     }
 }
 

@@ -47,11 +47,11 @@ impl Root {
     fn mount_point(&self, inside: &Path, is_folder: bool) -> Result<PathBuf> {
         let place = self.place(inside)?;
         // The mount will hide what is below it.
-        self.last.replace(self.at.clone());
-        match place.symlink_metadata() {
-            Ok(metadata) => ensure!(!metadata.is_symlink(), "`{}` is one of the sandbox's own files", inside.display()),
-            Err(_) if is_folder => fs_err::create_dir(&place)?,
-            Err(_) => drop(File::create_new(&place)?),
+        self.last.replace(place.parent().unwrap_or(&self.at).into());
+        let made = if is_folder { fs_err::create_dir(&place) } else { File::create_new(&place).map(drop) };
+        if let Err(error) = made {
+            let is_link = place.symlink_metadata().map_err(|_| error)?.is_symlink();
+            ensure!(!is_link, "`{}` is one of the sandbox's own files", inside.display());
         }
         Ok(place)
     }

@@ -2,6 +2,7 @@
 
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
@@ -12,14 +13,15 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{Gid, Uid};
 
 use super::mounts::Root;
-use super::view::{self, HOME, HOOKS, ID, PROJECT};
+use super::supervise::{Entered, Outcome};
+use super::view::{self, HOME, HOOKS, ID, Links, PROJECT};
 use super::{HOST_NAME, Job, filter, supervise};
 use crate::activate::changes::Env;
 use crate::activate::hooks;
 use crate::common::files::file_name;
 use crate::host::PLACES;
 use crate::profile::SEALED_ROOT;
-use crate::store::Shelf;
+use crate::store::{Area, Shelf};
 
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const DRIVER_PROGRAMS: &str = "/run/driver/bin";
@@ -61,31 +63,56 @@ pub fn probe() -> Result<()> {
     }
 }
 
-pub fn run(job: &Job) -> Result<u8> {
+pub fn run(job: &Job) -> Result<Outcome> {
     let mut flags = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
     flags |= CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
-    flags.set(CloneFlags::CLONE_NEWNET, !job.sandbox.openings.network);
-    let (owner, hooks, env) = (owner(), hooks::folder(job.sandbox.activation.store)?, environment(job));
-    let mount_point = job.scratch.path().join("root");
-    fs_err::create_dir(&mount_point)?;
-    supervise::call(flags, |caller| {
+    let (owner, hooks) = (owner(), &hooks::folder(job.sandbox.activation.store)?);
+    supervise::call(flags, || {
         map_identity(owner)?;
         // Otherwise the command could read the caller's variables in `/proc/1/environ`.
         nix::sys::prctl::set_dumpable(false)?;
-        nix::unistd::sethostname(HOST_NAME)?;
-        if !job.sandbox.openings.network {
-            raise_loopback().context("cannot bring up the loopback interface")?;
-        }
-        let root = Root::new(&mount_point)?;
-        add_system(&root, job)?;
-        add_profile(&root, job, &hooks, &env)?;
-        add_host_paths(&root, job)?;
-        root.enter()?;
-        std::env::set_current_dir(PROJECT)?;
-        filter::install(&filter::terminal()?)?;
+        let (to_builder, links) = std::sync::mpsc::channel();
+        // Threads share their root, but each has its own network and filters: the command gets this one's.
+        let env = std::thread::scope(|scope| {
+            let builder = std::thread::Builder::new().spawn_scoped(scope, move || enter_root(job, hooks, &links));
+            let (builder, env) = (builder.context("cannot start a thread")?, environment(job));
+            // The host's files go away once the builder has this. If it has failed, `join` says why.
+            let _ = to_builder.send(view::links(&job.sandbox.activation, &env));
+            nix::unistd::sethostname(HOST_NAME)?;
+            if !job.sandbox.openings.network {
+                leave_network().context("cannot make a network namespace")?;
+            }
+            filter::install(&filter::terminal()?)?;
+            builder.join().expect("building the root does not panic").map(|()| env)
+        })?;
         // Its capabilities go at `exec`, since its id is not 0.
-        supervise::watch(supervise::command(job.command, &env)?, caller, None)
+        Ok(Entered { command: supervise::command(job.command, &env)?, referee: None })
     })
+}
+
+/// Builds the root and moves into the project there.
+fn enter_root(job: &Job, hooks: &Path, links: &Receiver<Result<Links>>) -> Result<()> {
+    // Any folder serves that is sure to be there, and that nothing is bound from.
+    let root = Root::new(&job.sandbox.activation.store.area(Area::Locks))?;
+    add_system(&root, job)?;
+    add_closure(&root, job, hooks)?;
+    links.recv()??.iter().try_for_each(|(path, target)| root.link(path, target))?;
+    add_host_paths(&root, job)?;
+    root.enter()?;
+    Ok(std::env::set_current_dir(PROJECT)?)
+}
+
+/// Moves this thread into a network that has only loopback.
+fn leave_network() -> nix::Result<()> {
+    nix::sched::unshare(CloneFlags::CLONE_NEWNET)?;
+    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+    // SAFETY: an `ifreq` of zeros is valid, and outlives the call that reads it.
+    unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| libc::c_char::from_ne_bytes([byte])));
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+        Errno::result(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)).map(drop)
+    }
 }
 
 fn environment(job: &Job) -> Env {
@@ -96,17 +123,6 @@ fn environment(job: &Job) -> Env {
     }
     env.extend(job.sandbox.openings.declared());
     env
-}
-
-fn raise_loopback() -> nix::Result<()> {
-    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
-    // SAFETY: an `ifreq` of zeros is valid, and outlives the call that reads it.
-    unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| libc::c_char::from_ne_bytes([byte])));
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-        Errno::result(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)).map(drop)
-    }
 }
 
 /// `/proc`, `/dev`, `/etc`, `/tmp` and the home folder, and the driver and network settings if asked for.
@@ -154,14 +170,13 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// The closure under `/gpustore`, and links to it from where programs expect things.
-fn add_profile(root: &Root, job: &Job, hooks: &Path, env: &Env) -> Result<()> {
+/// The closure and the hooks, under `/gpustore`.
+fn add_closure(root: &Root, job: &Job, hooks: &Path) -> Result<()> {
     let activation = &job.sandbox.activation;
     for id in activation.summary.entries() {
         root.bind_read_only(activation.holder.path(Shelf::Sealed, id), Path::new(SEALED_ROOT).join(id))?;
     }
-    root.bind_read_only(hooks, HOOKS)?;
-    view::links(activation, env)?.iter().try_for_each(|(path, target)| root.link(path, target))
+    root.bind_read_only(hooks, HOOKS)
 }
 
 /// The project and the user's binds. Wherever the store lies inside one, it is covered.

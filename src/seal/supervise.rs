@@ -4,7 +4,7 @@
 //! the command, and reaps orphans. When the command ends or the pipe closes, it kills all that is left.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, PipeReader, Read};
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -26,9 +26,10 @@ use crate::activate::changes::Env;
 use crate::common::error::{Hint, render};
 use crate::common::files::{children, file_name};
 use crate::common::report;
+use crate::host::jobs::memory_kills;
 
 /// The status when the sandbox itself fails, as in Docker and `env`.
-const SANDBOX_FAILED: u8 = 125;
+pub const SANDBOX_FAILED: u8 = 125;
 const FORWARDED: [Signal; 6] =
     [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
 
@@ -68,38 +69,74 @@ extern "C" fn forward(number: libc::c_int, info: *mut libc::siginfo_t, _: *mut l
     errno.set();
 }
 
-/// Runs `guard` in new namespaces, passing it signals until it ends. Returns its exit status.
-pub fn call(flags: CloneFlags, mut guard: impl FnMut(&PipeReader) -> Result<u8>) -> Result<u8> {
+/// What a guard has made ready to run.
+pub struct Entered {
+    pub command: Command,
+    pub referee: Option<Referee>,
+}
+
+/// How a guard ended.
+pub enum Outcome {
+    /// With the command's exit status.
+    Ran(u8),
+    /// With this message, before it had a sandbox to start the command in.
+    NotEntered(String),
+}
+
+/// Starts a guard in the new namespaces `flags`, which calls `enter` and runs its command. Passes it signals meanwhile.
+pub fn call(flags: CloneFlags, mut enter: impl FnMut() -> Result<Entered>) -> Result<Outcome> {
     let had_terminal = tcgetpgrp(io::stdin()) == Ok(getpgrp());
-    let (reader, writer) = io::pipe()?;
-    TO_GUARD.store(writer.as_raw_fd(), Ordering::Relaxed);
-    let mut writer = Some(writer);
+    let ((signals, to_guard), (from_guard, mut to_caller)) = (io::pipe()?, io::pipe()?);
+    TO_GUARD.store(to_guard.as_raw_fd(), Ordering::Relaxed);
+    let mut to_guard = Some(to_guard);
     // The guard keeps these blocked: it learns of them from the pipe alone.
     let blocked: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD, Signal::SIGTTOU]).collect();
     let old_mask = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let child = start(flags, || {
-        writer.take();
-        guard(&reader).unwrap_or_else(|error| {
+        to_guard.take();
+        let code = match enter() {
+            Ok(entered) if flags.contains(CloneFlags::CLONE_NEWPID) => watch(entered, &signals),
+            Ok(entered) => {
+                let code = watch(entered, &signals);
+                kill_descendants().and(code)
+            }
+            Err(error) => to_caller.write_all(render(&error).as_bytes()).map(|()| SANDBOX_FAILED).or(Err(error)),
+        };
+        code.unwrap_or_else(|error| {
             report::always(render(&error));
             error.downcast_ref::<NotStarted>().map_or(SANDBOX_FAILED, |it| it.0)
         })
     });
-    let child = child.context("cannot start the sandbox")?;
-    let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
-    // SAFETY: the handler only writes to a pipe, and is removed before that closes.
-    let old_actions = FORWARDED.map(|signal| unsafe { sigaction(signal, &action) });
-    (old_mask | Signal::SIGTTOU).thread_set_mask()?;
-    let status = waitpid(child, None);
-    for (signal, old) in FORWARDED.into_iter().zip(old_actions) {
-        // SAFETY: this is the action that was there before.
-        unsafe { sigaction(signal, &old?) }?;
-    }
+    drop(to_caller);
+    let outcome = match child {
+        Ok(child) => wait(child, from_guard, old_mask),
+        Err(errno) => Ok(Outcome::NotEntered(render(&anyhow::Error::new(errno).context("cannot start the sandbox")))),
+    };
     if had_terminal {
         // A shell inside took the terminal, and cannot name our process group to give it back.
         let _ = tcsetpgrp(io::stdin(), getpgrp());
     }
     old_mask.thread_set_mask()?;
-    Ok(exit_code(status?).unwrap_or(SANDBOX_FAILED))
+    outcome
+}
+
+/// Passes the signals that `mask` lets through to `guard`, until it ends.
+fn wait(guard: Pid, from_guard: PipeReader, mask: SigSet) -> Result<Outcome> {
+    let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler only writes to a pipe, and is removed before that closes.
+    let old_actions = FORWARDED.map(|signal| unsafe { sigaction(signal, &action) });
+    (mask | Signal::SIGTTOU).thread_set_mask()?;
+    let kills = memory_kills();
+    let (complaint, status) = (io::read_to_string(from_guard), waitpid(guard, None));
+    for (signal, old) in FORWARDED.into_iter().zip(old_actions) {
+        // SAFETY: this is the action that was there before.
+        unsafe { sigaction(signal, &old?) }?;
+    }
+    let (complaint, code) = (complaint?, exit_code(status?).unwrap_or(SANDBOX_FAILED));
+    if code != 0 && memory_kills() > kills {
+        report::warn("the kernel killed a process for want of memory; try fewer jobs, as in `--env MAX_JOBS=1`");
+    }
+    Ok(if complaint.is_empty() { Outcome::Ran(code) } else { Outcome::NotEntered(complaint) })
 }
 
 /// The command could not be started; holds the status that a shell would give.
@@ -110,6 +147,16 @@ impl std::fmt::Display for NotStarted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("cannot start the command in the sandbox")
     }
+}
+
+/// `Command::spawn` would copy this process's memory first.
+fn spawn(command: &mut Command) -> io::Result<Pid> {
+    let mut failure = None;
+    let child = start(CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, || {
+        failure = Some(command.exec());
+        SANDBOX_FAILED
+    })?;
+    failure.map_or(Ok(child), Err)
 }
 
 /// A command that inherits nothing but its standard streams.
@@ -123,22 +170,22 @@ pub fn command(words: &[OsString], env: &Env) -> Result<Command> {
     let (program, arguments) = words.split_first().context("there is no command to run")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(env);
-    // SAFETY: the guard has one thread.
+    // SAFETY: the guard has one thread by the time it starts the command.
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
     Ok(command)
 }
 
 /// Starts `command` and watches over it until it ends or the caller dies. Returns its exit status.
-pub fn watch(mut command: Command, mut caller: &PipeReader, referee: Option<&Referee>) -> Result<u8> {
+fn watch(Entered { mut command, referee }: Entered, mut caller: &PipeReader) -> Result<u8> {
+    let referee = referee.as_ref();
     let deaths = SignalFd::new(&Signal::SIGCHLD.into())
         .and_then(|fd| fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map(|_| fd))?;
-    let child = command.spawn().map_err(|error| {
+    let child = spawn(&mut command).map_err(|error| {
         let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
         anyhow::anyhow!("`{}`: {error}", command.get_program().display())
             .hint("only the profile's programs exist there; add tools to the spec, as in `+cmake`")
             .context(NotStarted(code))
     })?;
-    let child = Pid::from_raw(child.id().cast_signed());
     loop {
         let sources = [caller.as_fd(), deaths.as_fd()].into_iter().chain(referee.map(AsFd::as_fd));
         let mut fds: Vec<PollFd> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
@@ -169,7 +216,7 @@ pub fn watch(mut command: Command, mut caller: &PipeReader, referee: Option<&Ref
 }
 
 /// Kills and reaps every descendant of this process, which is their subreaper. A PID namespace needs none of this.
-pub fn kill_descendants() -> Result<()> {
+fn kill_descendants() -> Result<()> {
     let me = std::process::id().to_string();
     while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
         for process in children("/proc".as_ref())? {

@@ -61,8 +61,11 @@ pub fn environment(activation: &Activation) -> Env {
     changes.over(env)
 }
 
-/// Links into the closure from where programs expect things, by their paths without the first `/`.
-pub fn links(Activation { holder, summary, .. }: &Activation, env: &Env) -> Result<BTreeMap<PathBuf, PathBuf>> {
+/// The targets of links, by their paths without the first `/`.
+pub type Links = BTreeMap<PathBuf, PathBuf>;
+
+/// Links into the closure from where programs expect things.
+pub fn links(Activation { holder, summary, .. }: &Activation, env: &Env) -> Result<Links> {
     let (sealed, mut links) = (Path::new(SEALED_ROOT), BTreeMap::new());
     let mut link = |path: &Path, target: PathBuf| _ = links.entry(path.to_owned()).or_insert(target);
     let base = summary.base()?;

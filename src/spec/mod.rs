@@ -42,6 +42,9 @@ impl Term {
     pub fn unglued(&self) -> Option<Self> {
         let name = self.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let digits = &self.name[name.len()..];
+        if digits.is_empty() {
+            return None;
+        }
         let (name, version) = match name {
             // PyTorch's spelling, in which the last digit is the minor version.
             "cu" if digits.len() == 3 && !digits.contains('.') => {

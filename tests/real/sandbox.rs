@@ -111,6 +111,8 @@ fn a_sealed_build_sees_fixed_surroundings() {
         ["/build", "builder", "gpustore", "0022", "UTC", "/usr/local/cuda/bin/nvcc", "/home:", "builder"]
     );
     site.ok("test -O made");
+    let interfaces = format!("gpustore build {SMALL} -- sh -c 'cat /proc/[0-9]*/task/*/net/dev' | grep -o '[^ ]*:'");
+    assert_eq!(site.ok(&format!("{interfaces} | sort -u")), "lo:");
     site.ok(&format!(
         "gpustore build {SMALL} -- which sh bash ls sed grep awk find tar gzip patch diff make /usr/bin/env"
     ));
@@ -122,11 +124,27 @@ fn a_confined_build_is_never_called_sealed() {
     assert_eq!(site.says(&format!("gpustore -q build {SMALL} -- true")), "");
     // Inside this namespace no further one can be made, as in a default container.
     let denied = "unshare --user --map-root-user sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; exec \"$@\"' -";
-    assert_holds(&site.says(&format!("{denied} gpustore -q build {SMALL} -- true")), &["confined, not sealed"]);
+    // Under a masked `/proc` they can be made, and entering fails halfway.
+    let masked = "unshare --user --map-root-user --mount sh -c 'mount -t tmpfs none /proc/fs; exec \"$@\"' -";
+    for container in [denied, masked] {
+        let said = site.says(&format!("{container} gpustore -q build {SMALL} -- sh -c 'echo ran >>runs'"));
+        assert_holds(&said, &["confined, not sealed"]);
+        assert_lacks(&said, &["error"]);
+    }
+    assert_eq!(site.ok("cat runs"), "ran\nran");
     site.fails(
         &format!("GPUSTORE_SANDBOX=namespaces {denied} gpustore build {SMALL} -- true"),
         &["sysctl -w user.max_user_namespaces"],
     );
+}
+
+#[test]
+fn a_command_that_fails_as_a_sandbox_would_is_not_run_again() {
+    let site = site(&[SMALL]);
+    site.ok(&format!("gpustore install {SMALL} --sealed"));
+    let build = site.spawn(&format!("gpustore build {SMALL} -- sh -c 'echo ran >>runs; exit 125'"));
+    assert_eq!(build.output().status.code(), Some(125));
+    assert_eq!(site.ok("cat runs"), "ran");
 }
 
 #[test]

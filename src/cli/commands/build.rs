@@ -44,9 +44,18 @@ pub fn run_sandboxed(
     command: &[OsString],
     interactive: bool,
 ) -> Result<u8> {
+    let (kind, folder) = (Kind::Namespaces, &std::env::current_dir()?);
+    // Probing costs a large part of what entering does, so a profile that is ready to be sealed is simply tried.
+    if kind.is_allowed()?
+        && let Some(ready) = target.at_hand(context, kind.view())?
+        && let Some(status) =
+            (Sandbox { kind, activation: ready.activation(), openings }).try_run(folder, command, interactive)?
+    {
+        return Ok(status);
+    }
     let kind = Kind::choose()?;
     let ready = target.ready(context, kind.view())?;
-    Sandbox { kind, activation: ready.activation(), openings }.run(&std::env::current_dir()?, command, interactive)
+    Sandbox { kind, activation: ready.activation(), openings }.run(folder, command, interactive)
 }
 
 fn run_task(context: &Context, name: &Name, Args { target, openings, check, .. }: &Args) -> Result<u8> {
