@@ -33,7 +33,7 @@ impl Kind {
     fn allowed() -> Result<(&'static [Self], &'static str)> {
         let forced = dirs::from_env("GPUSTORE_SANDBOX").map(|name| name.to_string_lossy().trim().to_lowercase());
         Ok(match forced.as_deref() {
-            None => (&[Self::Namespaces, Self::Landlock], "user namespaces are denied here"),
+            None => (&[Self::Namespaces, Self::Landlock], "namespaces are denied here"),
             Some("namespaces") => (&[Self::Namespaces], ""),
             Some("landlock") => (&[Self::Landlock], "`GPUSTORE_SANDBOX` asks for Landlock"),
             Some(other) => {
@@ -86,12 +86,13 @@ pub fn remedy() -> String {
         ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
         ("kernel.unprivileged_userns_clone", "0", "1"),
         ("user.max_user_namespaces", "0", "15000"),
+        ("user.max_net_namespaces", "0", "15000"),
     ];
     let is = |name: &str, value| {
         std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).is_ok_and(|it| it.trim() == value)
     };
     match settings.into_iter().find(|(name, denying, _)| is(name, *denying)) {
-        Some((name, _, allowing)) => format!("an administrator can allow user namespaces with `sysctl -w {name}={allowing}`"),
+        Some((name, _, allowing)) => format!("an administrator can allow namespaces with `sysctl -w {name}={allowing}`"),
         None => "start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`".into(),
     }
 }

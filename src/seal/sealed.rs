@@ -25,6 +25,12 @@ use crate::store::{Area, Shelf};
 
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const DRIVER_PROGRAMS: &str = "/run/driver/bin";
+/// All but the network's, which is made later, if at all.
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWPID)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS);
 
 /// Becomes `ID` in the user namespace just made, as the caller was `owner` outside.
 fn map_identity((user, group): (Uid, Gid)) -> std::io::Result<()> {
@@ -53,21 +59,20 @@ pub fn probe() -> Result<()> {
         let result = map_identity(owner).map_err(|_| Errno::EPERM).and_then(|()| mount_proc());
         result.map_or_else(|errno| u8::try_from(errno as i32).unwrap_or(1), |()| 0)
     };
-    let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    // Clusters often allow every namespace but the network's.
+    let namespaces = NAMESPACES | CloneFlags::CLONE_NEWNET;
     // Copying this process's memory would cost more than the rest.
     let flags = namespaces | CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
-    let child = supervise::start(flags, attempt).context("user namespaces cannot be made")?;
+    let child = supervise::start(flags, attempt).context("namespaces cannot be made")?;
     match supervise::exit_code(waitpid(child, None)?) {
         Some(0) => Ok(()),
-        code => bail!("user namespaces cannot be used: {}", Errno::from_raw(code.unwrap_or(1).into())),
+        code => bail!("namespaces cannot be used: {}", Errno::from_raw(code.unwrap_or(1).into())),
     }
 }
 
 pub fn run(job: &Job) -> Result<Outcome> {
-    let mut flags = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
-    flags |= CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
     let (owner, hooks) = (owner(), &hooks::folder(job.sandbox.activation.store)?);
-    supervise::call(flags, || {
+    supervise::call(NAMESPACES, || {
         map_identity(owner)?;
         // Otherwise the command could read the caller's variables in `/proc/1/environ`.
         nix::sys::prctl::set_dumpable(false)?;

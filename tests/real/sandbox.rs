@@ -126,12 +126,13 @@ fn a_confined_build_is_never_called_sealed() {
     let denied = "unshare --user --map-root-user sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; exec \"$@\"' -";
     // Under a masked `/proc` they can be made, and entering fails halfway.
     let masked = "unshare --user --map-root-user --mount sh -c 'mount -t tmpfs none /proc/fs; exec \"$@\"' -";
-    for container in [denied, masked] {
+    let cluster = denied.replace("max_user", "max_net");
+    for container in [denied, masked, &cluster] {
         let said = site.says(&format!("{container} gpustore -q build {SMALL} -- sh -c 'echo ran >>runs'"));
         assert_holds(&said, &["confined, not sealed"]);
         assert_lacks(&said, &["error"]);
     }
-    assert_eq!(site.ok("cat runs"), "ran\nran");
+    assert_eq!(site.ok("cat runs"), "ran\nran\nran");
     site.fails(
         &format!("GPUSTORE_SANDBOX=namespaces {denied} gpustore build {SMALL} -- true"),
         &["sysctl -w user.max_user_namespaces"],
