@@ -38,8 +38,6 @@ pub fn write_all(
     let next = AtomicUsize::new(0);
     let work = |done: mpsc::Sender<usize>| {
         let (mut decoder, mut frame, mut decoded) = (zstd::bulk::Decompressor::new()?, Vec::new(), buffer(BLOB)?);
-        // Only a hint. A direct write pins each page that it takes.
-        let _ = decoded.advise(memmap2::Advice::HugePage);
         loop {
             let number = next.fetch_add(1, Ordering::Relaxed);
             let Some((digest, places)) = blobs.get(number) else { return Ok(()) };

@@ -67,6 +67,12 @@ pub fn unpack(store: &Store, objects: &[Packed], get: Get, trusted: bool) -> Res
         }
         wanted.push(Wanted { packed, new, blobs: blobs.len() });
     }
+    // Most file systems let one thread at a time write to a file, so an object's files advance side by side.
+    let mut first = 0;
+    for object in &wanted {
+        blobs[first..object.blobs].sort_by_key(|(_, places)| places[0].at / (places[0].file_size / 1024 + 1));
+        first = object.blobs;
+    }
     let bytes = size(wanted.iter().flat_map(|object| &object.new).map(|(_, info)| *info));
     store.check_space(bytes)?;
 

@@ -15,8 +15,8 @@ use super::listing::FileInfo;
 
 /// Every stored file's time, and `SOURCE_DATE_EPOCH`: 2 January 1980, which zip can hold in any time zone.
 pub const EPOCH: u64 = 315_619_200;
-/// The bytes of one write.
-pub const BUFFER: usize = 1 << 20;
+/// The bytes of one write: one huge page.
+pub const BUFFER: usize = 2 << 20;
 /// Files from this size on are most of a toolchain's bytes, and a build reads little of them.
 const HUGE: u64 = 4 << 20;
 /// What direct writes must be a multiple of, in memory and in the file.
@@ -24,7 +24,10 @@ const PAGE: usize = 4096;
 
 /// A buffer that suits direct writes.
 pub fn buffer(size: usize) -> io::Result<MmapMut> {
-    MmapMut::map_anon(size)
+    let buffer = MmapMut::map_anon(size)?;
+    // Only a hint. A direct write pins each page that it takes, and hands it to the disk separately.
+    let _ = buffer.advise(memmap2::Advice::HugePage);
+    Ok(buffer)
 }
 
 /// Writes part of a file that will have `size` bytes.
