@@ -136,10 +136,19 @@ class Rig:
         self.sh(f"cd {folder}; {before}\nhyperfine {options} --export-json {self.work}/times.json {shlex.quote(command)}")
         return float(statistics.median(json.loads((self.work / "times.json").read_text())["results"][0]["times"]))
 
-    def quick_in_turn(self, commands: Sequence[str], folder: str) -> list[float]:
-        """Like `quick`, for commands so close that the machine's drift could decide between them."""
-        rounds = [[self.quick(it, folder) for it in commands] for _ in range(2 * self.runs + 1)]
-        return [statistics.median(own) for own in zip(*rounds)]
+    def starts_and_ends(self, commands: Sequence[str], folder: str) -> list[tuple[float, float]]:
+        """The median seconds until each command first writes, and until it ends. They take turns, since times drift."""
+
+        def once(words: list[str]) -> tuple[float, float]:
+            start = time.perf_counter()
+            with subprocess.Popen(words, cwd=self.work / folder, env=self.env, stdout=subprocess.PIPE) as process:
+                assert process.stdout and process.stdout.read(1), f"{words[0]} wrote nothing"
+                written = time.perf_counter()
+            return written - start, time.perf_counter() - start
+
+        split = [shlex.split(it) for it in commands]
+        rounds = [[once([shutil.which(program, path=self.env["PATH"]) or program, *rest]) for program, *rest in split] for _ in range(300)]
+        return [(statistics.median(it[0] for it in own), statistics.median(it[1] for it in own)) for own in zip(*rounds)]
 
     def peer_project(self, name: str, sources: list[Source], server: str) -> Path:
         """A channel of just these conda packages, a locked pixi project of them, and micromamba's list of them."""

@@ -35,8 +35,9 @@ def run(rig: Rig) -> None:
 
     heading("Other", "gpustore", "Compared with")
     row("`run SPEC -- true`", duration(rig.quick(f"gpustore run {REFERENCE} -- true")), f"bare `true`: {duration(rig.quick('true'))}")
-    sealed, wrapped = rig.quick_in_turn(["gpustore build -- true", bubblewrap(rig)], "ours")
-    row("`build -- true`", duration(sealed), f"bubblewrap: {duration(wrapped)}")
+    sandboxes = rig.starts_and_ends(["gpustore build -- echo", f"{bubblewrap(rig)} /usr/bin/echo"], "ours")
+    for case, sealed, wrapped in zip(["`build -- echo`, until it writes", "The same, until it has ended"], *sandboxes):
+        row(case, duration(sealed), f"bubblewrap: {duration(wrapped)}")
     row("Resolving, as `info cuda+cudnn+magma+nccl`", duration(rig.quick("gpustore info cuda@conda+cudnn@conda+magma+nccl")), "")
     rig.sh("""cd ours; printf '[tasks.t]\\ninputs = ["src"]\\noutputs = ["out"]\\nrun = "ls src > out"' >> gpustore.toml
         for folder in src/{1..100}; do mkdir -p $folder; for file in {1..100}; do echo $folder $file > $folder/$file.c; done; done
@@ -50,4 +51,4 @@ def bubblewrap(rig: Rig) -> str:
     links = rig.sh(r"cd ours; gpustore build -- find / -xdev -type l -not -path '/dev/*' -printf '--symlink %l %p\n'")
     binds = [f"--ro-bind {rig.work}/store/{'hooks' if it == 'hooks' else f'sealed/{it}'} /gpustore/{it}" for it in entries]
     system = f"--proc /proc --dev /dev --bind . /build --bind {rig.work}/home /tmp --bind {rig.work}/home /home/builder --chdir /build"
-    return f"bwrap --unshare-all {system} {' '.join(binds)} {' '.join(links.split())} /usr/bin/true"
+    return f"bwrap --unshare-all {system} {' '.join(binds)} {' '.join(links.split())}"
