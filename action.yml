@@ -17,7 +17,7 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        echo "digest=$(find Cargo.* build.rs hooks manifests src -type f | sort | xargs sha256sum | sha256sum | cut -c 1-32)" >> "$GITHUB_OUTPUT"
+        echo "digest=$(find Cargo.* build.rs embedded manifests src -type f | sort | xargs sha256sum | sha256sum | cut -c 1-32)" >> "$GITHUB_OUTPUT"
         echo "$RUNNER_TEMP/gpustore/bin" >> "$GITHUB_PATH"
         echo "GPUSTORE_HOME=$RUNNER_TEMP/gpustore-store" >> "$GITHUB_ENV"
     - id: binary

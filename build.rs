@@ -1,4 +1,4 @@
-//! Embeds `manifests/` and compiles the two loader hooks in `hooks/`.
+//! Embeds `manifests/`, and compiles the two shims in `embedded/shims`.
 
 use std::error::Error;
 use std::ffi::OsStr;
@@ -11,18 +11,20 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=manifests");
-    println!("cargo::rerun-if-changed=hooks");
+    println!("cargo::rerun-if-changed=embedded");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("manifests.rs"), manifest_table()?)?;
+    fs::write(out.join("scripts.rs"), script_table()?)?;
 
-    let mut hooks = blake3::Hasher::new();
-    for name in ["loader", "nvcc"] {
-        hooks.update(&fs::read(compile_hook(name, &out)?)?);
+    let mut digest = blake3::Hasher::new();
+    for source in [sorted(Path::new("embedded/shell"))?, sorted(Path::new("embedded/shims"))?].concat() {
+        digest.update(&fs::read(source)?);
     }
-    for script in sorted(Path::new("hooks/shell"))? {
-        hooks.update(&fs::read(script)?);
+    println!("cargo::rustc-env=GPUSTORE_EMBEDDED_SOURCES_DIGEST={}", digest.finalize());
+    for name in ["loader", "sandbox"] {
+        digest.update(&fs::read(compile_shim(name, &out)?)?);
     }
-    println!("cargo::rustc-env=GPUSTORE_HOOKS_DIGEST={}", &hooks.finalize().to_hex()[..16]);
+    println!("cargo::rustc-env=GPUSTORE_EMBEDDED_DIGEST={}", &digest.finalize().to_hex()[..16]);
     Ok(())
 }
 
@@ -48,16 +50,28 @@ fn manifest_table() -> Result<String> {
     Ok(table + "]")
 }
 
-/// The hooks link against nothing, so they load on any glibc.
-fn compile_hook(name: &str, out: &Path) -> Result<PathBuf> {
+/// Lists `manifests/scripts/<package>/*`.
+fn script_table() -> Result<String> {
+    let mut table = String::from("&[\n");
+    for folder in sorted(Path::new("manifests/scripts"))? {
+        for script in sorted(&folder)? {
+            let name = script.strip_prefix("manifests/scripts")?.to_string_lossy();
+            writeln!(table, "({name:?}, include_str!({:?})),", script.canonicalize()?.to_string_lossy())?;
+        }
+    }
+    Ok(table + "]")
+}
+
+/// The shims link against nothing, so they load on any glibc.
+fn compile_shim(name: &str, out: &Path) -> Result<PathBuf> {
     let library = out.join(format!("{name}.so"));
     let mut rustc = Command::new(env::var("RUSTC")?);
     rustc.args(["--edition=2024", "--crate-type=cdylib", "--target", &env::var("TARGET")?.replace("-musl", "-gnu")]);
     rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=symbols", "-Clink-arg=-nostdlib"]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    if rustc.arg(format!("hooks/{name}.rs")).arg("-o").arg(&library).status()?.success() {
+    if rustc.arg(format!("embedded/shims/{name}.rs")).arg("-o").arg(&library).status()?.success() {
         Ok(library)
     } else {
-        Err(format!("cannot compile hooks/{name}.rs").into())
+        Err(format!("cannot compile embedded/shims/{name}.rs").into())
     }
 }

@@ -4,8 +4,9 @@
 use std::path::Path;
 
 use gpustore::catalog::manifest::Manifest;
-use gpustore::lock::{file::Lock, project::Project};
+use gpustore::lock::file::Lock;
 use gpustore::profile::compose::Profile;
+use gpustore::project::Project;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let path = Path::new("fuzz");

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use crate::common::vendors::VENDORS;
+
 /// Variables and their values.
 pub type Env = BTreeMap<String, String>;
 
 /// Holds what the active profile changed.
 pub const UNDO: &str = "GPUSTORE_UNDO";
-/// Variables that name a toolkit's root.
-pub const ROOTS: [&str; 6] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "ROCM_PATH", "ROCM_HOME", "HIP_PATH"];
 /// Lists through which another toolkit could get into a build or a program.
 const SEARCH_LISTS: [&str; 8] = [
     "PATH",
@@ -102,11 +102,8 @@ pub fn undo(env: &Env) -> Env {
     for (name, Undo { before, after }) in record {
         let restored = match (env.remove(&name), after) {
             (now, after) if now == after => before,
-            // A list that the user has added to loses only our entries.
-            (Some(now), Some(after)) if name.ends_with("PATH") || name.starts_with("LD_") => {
-                let old: Vec<&str> = before.iter().flat_map(|list| list.split(':')).collect();
-                let ours: Vec<&str> = after.split(':').filter(|entry| !old.contains(entry)).collect();
-                Some(now.split(':').filter(|entry| !ours.contains(entry)).collect::<Vec<_>>().join(":"))
+            (Some(now), after) if name.ends_with("PATH") || name.starts_with("LD_") || name == "GLIBC_TUNABLES" => {
+                Some(undo_list(&now, before.as_deref(), after.as_deref()))
             }
             (Some(now), Some(after)) if name.ends_with("FLAGS") => {
                 Some(now.replacen(&after, before.as_deref().unwrap_or_default(), 1))
@@ -118,6 +115,21 @@ pub fn undo(env: &Env) -> Env {
     env
 }
 
+/// A list that the user has changed loses only the entries that we added, and gets back those that we took out.
+fn undo_list(now: &str, before: Option<&str>, after: Option<&str>) -> String {
+    let before: Vec<&str> = before.into_iter().flat_map(|list| list.split(':')).collect();
+    let after: Vec<&str> = after.into_iter().flat_map(|list| list.split(':')).collect();
+    let mut entries: Vec<&str> = now.split(':').filter(|it| before.contains(it) || !after.contains(it)).collect();
+    for (at, evicted) in before.iter().enumerate().rev() {
+        if !after.contains(evicted) && !entries.contains(evicted) {
+            // Before the first of those that it used to outrank.
+            let place = entries.iter().position(|entry| before[at + 1..].contains(entry));
+            entries.insert(place.unwrap_or(entries.len()), evicted);
+        }
+    }
+    entries.join(":")
+}
+
 /// The variables that differ, each with its new value or `None` if it is gone.
 pub fn differences<'a>(old: &'a Env, new: &'a Env) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
     let gone = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name.as_str(), None));
@@ -126,13 +138,13 @@ pub fn differences<'a>(old: &'a Env, new: &'a Env) -> impl Iterator<Item = (&'a 
 }
 
 fn evict_toolkits(env: &mut Env) {
-    let named: Vec<String> = ROOTS.iter().filter_map(|name| env.get(*name).cloned()).collect();
+    let named: Vec<String> = VENDORS.root_variables.iter().filter_map(|name| env.get(name).cloned()).collect();
     // Entries have most of their folders in common, and on a network file system each look is a round trip.
     let mut seen = BTreeMap::<PathBuf, bool>::new();
     let mut is_in_toolkit = |entry: &Path| {
         let mut is_root = |root: &Path| *seen.entry(root.into()).or_insert_with(|| is_toolkit(root, &named));
-        // `compat` holds a driver, which is the host's business.
-        entry.is_absolute() && !entry.iter().any(|part| part == "compat") && entry.ancestors().take(5).any(&mut is_root)
+        let is_driver = entry.iter().any(|part| *part == *VENDORS.driver_folder);
+        entry.is_absolute() && !is_driver && entry.ancestors().take(5).any(&mut is_root)
     };
     for name in SEARCH_LISTS {
         let Some(list) = env.get(name) else { continue };
@@ -149,8 +161,9 @@ fn evict_toolkits(env: &mut Env) {
 ///
 /// `/usr`, a conda environment or a home folder may have an nvcc too, but has other things that the user needs.
 fn is_toolkit(root: &Path, named_roots: &[String]) -> bool {
-    let has = |names: &[&str]| names.iter().any(|name| root.join(name).exists());
-    (named_roots.iter().any(|named| Path::new(named) == root) || has(&["nvvm", "amdgcn"]))
-        && has(&["bin/nvcc", "bin/hipcc"])
-        && !has(&["sbin", "conda-meta", "pyvenv.cfg", "bin/sh", ".profile", ".bashrc"])
+    const SHARED_ROOT_MARKS: [&str; 6] = ["sbin", "conda-meta", "pyvenv.cfg", "bin/sh", ".profile", ".bashrc"];
+    let has = |name: &str| root.join(name).exists();
+    VENDORS.compilers.iter().any(|name| has(name))
+        && (named_roots.iter().any(|named| Path::new(named) == root) || VENDORS.root_marks.iter().any(|name| has(name)))
+        && !SHARED_ROOT_MARKS.into_iter().any(has)
 }

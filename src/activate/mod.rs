@@ -1,9 +1,10 @@
 //! Turns a profile into environment variables, and puts them over the user's.
 
 pub mod changes;
-pub mod format;
-pub mod hooks;
+pub mod embedded;
 pub mod shell;
+pub mod syntax;
+mod toolchain;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ use anyhow::{Context, Result};
 
 use crate::catalog::manifest::Role;
 use crate::common::error::refuse;
-use crate::common::names::Variable;
+use crate::common::names::{Id, Variable};
 use crate::common::{fill, report};
 use crate::host::jobs::Jobs;
 use crate::host::{driver, find_program};
@@ -36,7 +37,7 @@ pub const FALLBACK: &str = "GPUSTORE_FALLBACK_PATH";
 pub const SLIM_STUBS: &str = "GPUSTORE_SLIM_STUBS";
 /// These change how long a build takes, not what it makes. The first two get defaults that fit the machine.
 pub const JOB_COUNTS: [&str; 4] = ["MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS"];
-/// Room for ordinary libraries' thread-local storage; `hooks/restart.rs` says why, and handles the rest.
+/// Room for ordinary libraries' thread-local storage; `embedded/shims/restart.rs` says why, and handles the rest.
 const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=4096";
 
 /// What the user adds to a profile. None of it changes the profile's files or hash.
@@ -50,10 +51,10 @@ pub struct Settings {
 
 /// A built profile in one view.
 pub struct Activation<'a> {
-    /// The user's store, for hooks, caches and scratch space.
+    /// The user's store, for shims, caches and scratch space.
     pub store: &'a Store,
     /// The store that holds the profile: the user's, or the site's.
-    pub holder: &'a Store,
+    pub profile_store: &'a Store,
     /// The profile.
     pub summary: &'a Summary,
     /// The user's additions.
@@ -63,7 +64,8 @@ pub struct Activation<'a> {
 impl Activation<'_> {
     /// The changes that put the profile over the host.
     pub fn on_host(&self) -> Result<Changes> {
-        let mut changes = self.at_host_paths(View::Host, &self.store.area(Area::Caches).join(&self.summary.id))?;
+        let mut changes =
+            self.at_host_paths(View::Host, &self.store.writable_area(Area::Caches).join(&self.summary.id))?;
         if let Some(compiler) = &self.summary.host_compiler {
             check_host_compiler(compiler)?;
         }
@@ -77,15 +79,18 @@ impl Activation<'_> {
     /// The changes for a view that runs on the host's loader.
     pub fn at_host_paths(&self, view: View, cache: &Path) -> Result<Changes> {
         let mut changes = self.common(view, cache);
-        if self.summary.prefix(Role::Toolkit).is_some() || self.summary.prefix(Role::Compiler).is_some() {
-            use_loader_hook(&mut changes, &hooks::folder(self.store)?);
+        if self.has_toolchain() {
+            let embedded = embedded::folder(self.store)?;
+            use_loader_shim(&mut changes, &embedded);
+            self.check_build_folders(&mut changes, View::Host, &embedded);
         }
         Ok(changes)
     }
 
     /// The changes that every view has. Tools keep their caches in `cache`.
     pub fn common(&self, view: View, cache: &Path) -> Changes {
-        let (Self { summary, settings, .. }, shelf) = (self, view.location(self.holder));
+        let Self { summary, settings, .. } = self;
+        let shelf = view.location(self.profile_store);
         let variables = &summary.variables;
         let place = |text: &str| {
             fill(text, |name| match name {
@@ -115,7 +120,11 @@ impl Activation<'_> {
         }
 
         let profile = format!("{shelf}/{}", summary.id);
-        changes.paths.entry("PATH".into()).or_default().push(format!("{profile}/bin"));
+        let mut commands: Vec<&Id> = summary.prefixes.iter().filter_map(|prefix| prefix.commands.as_ref()).collect();
+        if commands.is_empty() {
+            commands.push(&summary.id);
+        }
+        changes.paths.entry("PATH".into()).or_default().extend(commands.iter().map(|id| format!("{shelf}/{id}/bin")));
         changes.set.extend([(PROFILE.into(), profile), (NAME.into(), summary.id.label().into())]);
         if let Some(toolkit) = summary.prefix(Role::Toolkit) {
             let Jobs { processes, threads } = Jobs::here();
@@ -140,8 +149,9 @@ impl Activation<'_> {
 
     /// The folder of the profile's own driver libraries, if they are newer than the host's.
     pub fn own_driver(&self, view: View) -> Option<PathBuf> {
-        let (prefix, own) = (self.summary.prefix(Role::Driver)?, self.summary.member(Role::Driver)?);
-        (running_driver()? < own.version).then(|| self.holder.path(view.shelf(), &prefix.id).join("lib"))
+        let prefix = self.summary.prefix(Role::Driver)?;
+        let own = self.summary.member(Role::Driver)?;
+        (running_driver()? < own.version).then(|| self.profile_store.path(view.shelf(), &prefix.id).join("lib"))
     }
 
     /// Says in one line if the host's driver cannot run the profile's programs.
@@ -161,9 +171,9 @@ pub fn running_driver() -> Option<Version> {
     driver::nvidia_version()?.parse().ok()
 }
 
-/// Has the loader consult the hook in the folder `hooks`.
-pub fn use_loader_hook(changes: &mut Changes, hooks: &Path) {
-    changes.paths.insert("LD_AUDIT".into(), vec![hooks.join(hooks::LOADER).to_string_lossy().into_owned()]);
+/// Has the loader consult its shim in the folder `hooks`.
+pub fn use_loader_shim(changes: &mut Changes, embedded: &Path) {
+    changes.paths.insert("LD_AUDIT".into(), vec![embedded.join(embedded::LOADER).to_string_lossy().into_owned()]);
     changes.paths.insert("GLIBC_TUNABLES".into(), vec![TLS_TUNABLE.into()]);
 }
 

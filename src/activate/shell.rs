@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::changes::Changes;
-use super::format::fish_word;
+use super::syntax::fish_word;
 use crate::common::dirs;
 use crate::common::files::file_name;
 
@@ -16,17 +16,17 @@ pub const PENDING: &str = "GPUSTORE_SHELL";
 pub const MANUAL: &str = "GPUSTORE_MANUAL";
 
 /// The command that starts `$SHELL` with the start-up files in `hooks`.
-pub fn command(changes: &Changes, hooks: &Path) -> Result<Command> {
+pub fn command(changes: &Changes, embedded: &Path) -> Result<Command> {
     let program = dirs::from_env("SHELL")
         .unwrap_or_else(|| PathBuf::from(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }));
     let mut command = Command::new(&program);
     command.env(MANUAL, "1");
     match file_name(&program).as_str() {
-        "bash" => command.arg("--rcfile").arg(hooks.join("bashrc")),
-        "zsh" => command.envs(dirs::from_env("ZDOTDIR").map(|own| ("GPUSTORE_ZDOTDIR", own))).env("ZDOTDIR", hooks),
+        "bash" => command.arg("--rcfile").arg(embedded.join("bashrc")),
+        "zsh" => command.envs(dirs::from_env("ZDOTDIR").map(|own| ("GPUSTORE_ZDOTDIR", own))).env("ZDOTDIR", embedded),
         "fish" => command
             .arg("--init-command")
-            .arg(format!("source {}", fish_word(&hooks.join("init.fish").to_string_lossy()))),
+            .arg(format!("source {}", fish_word(&embedded.join("init.fish").to_string_lossy()))),
         _ => {
             command.env("PS1", format!("({}) $ ", changes.set[super::NAME]));
             return Ok(command);

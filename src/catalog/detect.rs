@@ -6,7 +6,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::manifest::Detect;
-use super::{Catalog, Entry};
+use super::{Catalog, Family};
 use crate::common::files::read_text;
 use crate::common::names::Name;
 use crate::spec::version::{Range, Version};
@@ -42,12 +42,15 @@ impl Detect {
 
 impl Catalog {
     /// The package at `root`. A toolkit counts before the libraries that were copied into it.
-    pub fn identify(&self, root: &Path) -> Result<Option<(&Entry, Version)>> {
+    pub fn identify(&self, root: &Path) -> Result<Option<(&Family, Version)>> {
         let mut found = Vec::new();
-        for entry in self.entries() {
-            let version = entry.detect.as_ref().map(|detect| detect.version_at(root)).transpose()?.flatten();
-            found.extend(version.map(|version| (entry, version)));
+        for family in self.families() {
+            if let Some(detect) = &family.detect
+                && let Some(version) = detect.version_at(root)?
+            {
+                found.push((family, version));
+            }
         }
-        Ok(found.into_iter().min_by_key(|(entry, _)| entry.role))
+        Ok(found.into_iter().min_by_key(|(family, _)| family.role))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::source::{Layout, Origin, Source};
-use crate::common::files::Format;
+use crate::common::formats::{ManifestFormat, Versioned};
 use crate::common::is_default;
 use crate::common::names::{Name, RelPath, Variable};
 use crate::host::Platform;
@@ -20,7 +20,7 @@ use crate::spec::version::{Range, Version};
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Manifest {
     /// The format's version.
-    pub format: Format,
+    pub format: ManifestFormat,
     /// The package's name in specs.
     pub name: Name,
     /// One line for `search`.
@@ -40,6 +40,10 @@ pub struct Manifest {
     /// The releases.
     #[serde(default, rename = "release")]
     pub releases: Vec<Release>,
+}
+
+impl Versioned for Manifest {
+    type Format = ManifestFormat;
 }
 
 /// How to recognise a package's files, and read its version from them.

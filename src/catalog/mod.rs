@@ -3,6 +3,7 @@
 pub mod detect;
 mod folder;
 pub mod manifest;
+mod scripts;
 pub mod source;
 
 use std::cell::OnceCell;
@@ -23,7 +24,7 @@ use source::Origin;
 const EMBEDDED: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/manifests.rs"));
 
 /// All that the manifests of one name say.
-pub struct Entry {
+pub struct Family {
     /// The package's name.
     pub name: Name,
     /// One line about it.
@@ -39,7 +40,7 @@ pub struct Entry {
     rules: Vec<Rule>,
 }
 
-impl Entry {
+impl Family {
     fn new(name: Name, manifests: &[&Manifest]) -> Self {
         let mut releases: Vec<Release> = manifests.iter().rev().flat_map(|file| file.releases.clone()).collect();
         // Within a series the edition outranks the patch level; a user's own edition comes first.
@@ -57,7 +58,7 @@ impl Entry {
             part_of: manifests.iter().find_map(|file| file.part_of.clone()),
             detect: manifests.iter().rev().find_map(|file| file.detect.clone()),
             releases,
-            rules: manifests.iter().flat_map(|file| file.rules.clone()).collect(),
+            rules: manifests.iter().flat_map(|file| file.rules.clone()).map(scripts::fill_in).collect(),
         }
     }
 
@@ -90,50 +91,50 @@ impl Entry {
 
 /// Every known package. Embedded manifests are parsed only when their package is asked for.
 pub struct Catalog {
-    entries: BTreeMap<Name, OnceCell<Entry>>,
+    families: BTreeMap<Name, OnceCell<Family>>,
     own: Vec<Manifest>,
 }
 
 impl Catalog {
     /// Reads the manifests in `folders` over the embedded ones.
-    pub fn open(folders: &[Folder]) -> Result<Self> {
+    pub fn open<'a>(folders: impl IntoIterator<Item = &'a Folder>) -> Result<Self> {
         let mut own = Vec::new();
         for folder in folders {
-            own.extend(folder.read()?);
+            own.extend(folder.manifests()?);
         }
         let embedded = EMBEDDED.iter().map(|(name, ..)| name.parse().expect("embedded names are valid"));
         let names = embedded.chain(own.iter().map(|manifest| manifest.name.clone()));
-        Ok(Self { entries: names.map(|name| (name, OnceCell::new())).collect(), own })
+        Ok(Self { families: names.map(|name| (name, OnceCell::new())).collect(), own })
     }
 
     /// The names of all packages.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        self.entries.keys()
+        self.families.keys()
     }
 
     /// Every package.
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn families(&self) -> impl Iterator<Item = &Family> {
         self.names().filter_map(|name| self.find(name))
     }
 
     /// The package called `name`, if there is one.
-    pub fn find(&self, name: &str) -> Option<&Entry> {
-        let (name, entry) = self.entries.get_key_value(name)?;
-        Some(entry.get_or_init(|| {
+    pub fn find(&self, name: &str) -> Option<&Family> {
+        let (name, family) = self.families.get_key_value(name)?;
+        Some(family.get_or_init(|| {
             let embedded: Vec<Manifest> = EMBEDDED
                 .iter()
                 .filter(|(package, ..)| *package == &**name)
                 .map(|(_, path, text)| parse_toml(text, Path::new(path)).expect("embedded manifests are valid"))
                 .collect();
             let own = self.own.iter().filter(|manifest| manifest.name == *name);
-            Entry::new(name.clone(), &embedded.iter().chain(own).collect::<Vec<_>>())
+            Family::new(name.clone(), &embedded.iter().chain(own).collect::<Vec<_>>())
         }))
     }
 
     /// The package called `name`, or an error that suggests the nearest.
-    pub fn get(&self, name: &str) -> Result<&Entry> {
-        if let Some(entry) = self.find(name) {
-            return Ok(entry);
+    pub fn get(&self, name: &str) -> Result<&Family> {
+        if let Some(family) = self.find(name) {
+            return Ok(family);
         }
         match nearest(name, self.names().map(|name| &**name)) {
             Some(near) => {

@@ -139,7 +139,7 @@ pub struct ByteRange {
     pub sha256: Sha256,
     /// The kind of check that ends each block, from the xz stream's header.
     pub check: u8,
-    /// Decoded bytes before the first wanted entry.
+    /// Decoded bytes before the first wanted family.
     pub skip: u64,
     /// Decoded bytes of entries.
     pub take: u64,

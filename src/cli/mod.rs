@@ -1,13 +1,8 @@
-//! The command line: one module for each command, over a shared [`context::Context`].
+//! The command line: one module for each command, which parses, calls the [engine](crate::engine) and prints.
 
-mod auto;
+mod args;
 mod commands;
-mod context;
-mod editions;
 mod output;
-mod pins;
-mod ready_made;
-mod target;
 
 use std::process::ExitCode;
 
@@ -15,7 +10,7 @@ use clap::Parser;
 
 use crate::common::error::render;
 use crate::common::report::{self, Verbosity};
-use context::Flags;
+use args::Flags;
 
 /// Rootless, hash-addressed GPU toolchains, and builds sealed inside them
 #[derive(Parser)]
@@ -29,6 +24,7 @@ pub struct Cli {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    explain_thread_shortage();
     let Cli { command, flags } = Cli::parse();
     report::set_verbosity(match (flags.quiet, flags.verbose) {
         (true, _) => Verbosity::Quiet,
@@ -42,4 +38,19 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Libraries panic when they cannot start a thread. Ending there is as safe as being killed, so only the message changes.
+fn explain_thread_shortage() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let message = panic.payload_as_str().unwrap_or_default();
+        if !message.contains("Resource temporarily unavailable") {
+            return usual(panic);
+        }
+        report::always(
+            "error: cannot start a thread: the limit on processes is reached\n  hint: raise it with `ulimit -u`, or end some processes",
+        );
+        std::process::exit(1);
+    }));
 }

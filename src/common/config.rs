@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::files::{Format, read_toml};
+use super::files::read_versioned;
+use super::formats::{ConfigFormat, Versioned};
 use super::names::Variable;
 
 /// One value or a list of them.
@@ -34,10 +35,10 @@ impl OneOrMany {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     /// The format's version.
-    pub format: Format,
+    pub format: ConfigFormat,
     /// Bases for each origin, tried in order.
     pub mirrors: BTreeMap<String, OneOrMany>,
-    /// For each host, the variable that holds its bearer token.
+    /// For each server, the variable that holds its bearer token.
     pub tokens: BTreeMap<String, Variable>,
     /// Further folders of manifests.
     pub manifests: Vec<PathBuf>,
@@ -49,11 +50,15 @@ pub struct Config {
     pub site: Option<PathBuf>,
 }
 
+impl Versioned for Config {
+    type Format = ConfigFormat;
+}
+
 impl Config {
     /// Reads the file; the defaults if there is none.
     pub fn load() -> Result<Self> {
         let Some(folder) = super::dirs::config() else { return Ok(Self::default()) };
-        let mut config: Self = read_toml(&folder.join("config.toml"))?.unwrap_or_default();
+        let mut config: Self = read_versioned(&folder.join("config.toml"))?.unwrap_or_default();
         config.manifests = config.manifests.iter().map(|path| folder.join(path)).collect();
         config.site = config.site.map(|path| folder.join(path));
         Ok(config)

@@ -17,6 +17,11 @@ pub fn store() -> Option<PathBuf> {
     from_env("GPUSTORE_HOME").or_else(|| xdg("XDG_DATA_HOME", ".local/share"))
 }
 
+/// Where what a read-only store cannot hold is kept.
+pub fn cache() -> Option<PathBuf> {
+    xdg("XDG_CACHE_HOME", ".cache")
+}
+
 /// Where `config.toml` and the user's own manifests are.
 pub fn config() -> Option<PathBuf> {
     xdg("XDG_CONFIG_HOME", ".config")

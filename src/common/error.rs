@@ -48,37 +48,62 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-fn causes_and_hints(error: &anyhow::Error) -> (Vec<String>, Vec<String>) {
-    let (mut causes, mut hints) = (Vec::<String>::new(), Vec::new());
-    for cause in error.chain() {
-        let text = cause.to_string().trim_end().to_owned();
-        if cause.is::<Hinted>() {
-            hints.push(text);
-        } else if causes.last().is_none_or(|last| !last.contains(&text)) {
-            causes.push(text);
+/// Errors quote their input, which may be megabytes on one line. Each line keeps its two ends.
+fn shortened(text: &str) -> String {
+    const END: usize = 400;
+    const MAX_LINES: usize = 40;
+    let shorten = |line: &str| {
+        if line.len() <= 3 * END {
+            return line.to_owned();
         }
+        let start = &line[..line.floor_char_boundary(END)];
+        let end = &line[line.ceil_char_boundary(line.len() - END)..];
+        format!("{start} [...] {end}")
+    };
+    text.trim_end().lines().take(MAX_LINES).map(shorten).collect::<Vec<_>>().join("\n")
+}
+
+/// What an error says.
+#[derive(Default)]
+struct Parts {
+    causes: Vec<String>,
+    hints: Vec<String>,
+}
+
+impl Parts {
+    fn of(error: &anyhow::Error) -> Self {
+        let mut parts = Self::default();
+        for cause in error.chain() {
+            let text = shortened(&cause.to_string());
+            if cause.is::<Hinted>() {
+                parts.hints.push(text);
+            } else if parts.causes.last().is_none_or(|last| !last.contains(&text)) {
+                parts.causes.push(text);
+            }
+        }
+        parts
     }
-    (causes, hints)
 }
 
 /// The error as the command line prints it.
 pub fn render(error: &anyhow::Error) -> String {
-    let (causes, hints) = causes_and_hints(error);
+    let Parts { causes, hints } = Parts::of(error);
     let hints: String = hints.iter().rev().flat_map(|hint| ["\n  hint: ", hint]).collect();
     format!("error: {}{hints}", causes.join("\n  cause: "))
 }
 
 /// The error in one line, for parsers that add their own position.
 pub fn one_line(error: &anyhow::Error) -> String {
-    let (causes, hints) = causes_and_hints(error);
+    let Parts { causes, hints } = Parts::of(error);
     [causes.join(": ")].into_iter().chain(hints).collect::<Vec<_>>().join("; ")
 }
 
 /// The known word that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word[..word.floor_char_boundary(100)].to_lowercase();
     known
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word.to_lowercase(), candidate), candidate))
+        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
         .filter(|(score, _)| *score > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)

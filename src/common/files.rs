@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use fs_err::os::unix::fs::OpenOptionsExt;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::error::{Hint, nearest, refuse};
+use super::formats::Versioned;
 
 /// The name of a store entry's record, which no package may use.
 pub const RECORD: &str = ".gpustore.json";
@@ -18,29 +20,6 @@ pub const RECORD: &str = ".gpustore.json";
 pub const SPARE: &str = ".gpustore-tmp-";
 /// The largest project file, lock or manifest that is read.
 const MAX_TEXT: u64 = 16 << 20;
-
-/// The `format = 1` key of every file that gpustore stores.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
-pub struct Format;
-
-impl TryFrom<u32> for Format {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            1 => Ok(Self),
-            0 => Err("formats start at 1".into()),
-            _ => Err(format!("format {version} was written by a newer gpustore; upgrade to read it")),
-        }
-    }
-}
-
-impl From<Format> for u32 {
-    fn from(Format: Format) -> Self {
-        1
-    }
-}
 
 /// Turns "not found" into `None`.
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -52,8 +31,12 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Reads a UTF-8 file as it was saved, or `None` if there is none.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let Some(file) = optional(fs_err::File::open(path))? else { return Ok(None) };
-    let mut bytes = Vec::new();
+    // A link to a pipe or a terminal must not make the caller wait.
+    let opened = fs_err::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
+    let Some(file) = optional(opened)? else { return Ok(None) };
+    let metadata = file.metadata()?;
+    ensure!(metadata.is_file(), "`{}` is not a regular file", path.display());
+    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_TEXT) as usize + 1);
     file.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_TEXT, "`{}` is larger than the limit of 16 MiB", path.display());
     let text = String::from_utf8(bytes).with_context(|| format!("`{}` is not UTF-8 text", path.display()));
@@ -66,17 +49,20 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
     toml::from_str(&text.replace("\r\n", "\n")).or_else(|error| explain_toml(&error, text, path))
 }
 
-fn explain_toml<T>(error: &toml::de::Error, text: &str, path: &Path) -> Result<T> {
+/// Like [`parse_toml`], but a document from a newer release is refused as that, whatever else is strange in it.
+pub fn parse_versioned<T: DeserializeOwned + Versioned>(text: &str, path: &Path) -> Result<T> {
     #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
+    struct Head<F> {
+        #[serde(rename = "format")]
+        _format: Option<F>,
     }
+    parse_toml(text, path).map_err(|error| parse_toml::<Head<T::Format>>(text, path).err().unwrap_or(error))
+}
+
+fn explain_toml<T>(error: &toml::de::Error, text: &str, path: &Path) -> Result<T> {
     let path = path.display();
     if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<< ")) {
         refuse!("`{path}` has a merge conflict at line {}", line + 1; "keep one side of each conflict, then run `gpustore lock`");
-    }
-    if let Ok(Versioned { format }) = toml::from_str(text) {
-        Format::try_from(format).map_err(|reason| anyhow!("cannot read `{path}`: {reason}"))?;
     }
     let report = anyhow!("cannot read `{path}`: {error}");
     let mut quoted = error.message().split('`').skip(1).step_by(2);
@@ -86,9 +72,12 @@ fn explain_toml<T>(error: &toml::de::Error, text: &str, path: &Path) -> Result<T
     }
 }
 
-/// Reads a TOML file, or `None` if there is none.
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    read_text(path)?.map(|text| parse_toml(&text, path)).transpose()
+/// Reads one of gpustore's own TOML files, or `None` if there is none.
+pub fn read_versioned<T: DeserializeOwned + Versioned>(path: &Path) -> Result<Option<T>> {
+    match read_text(path)? {
+        Some(text) => Ok(Some(parse_versioned(&text, path)?)),
+        None => Ok(None),
+    }
 }
 
 /// Reads a JSON file that gpustore wrote.
@@ -137,6 +126,11 @@ pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
+}
+
+/// Whether `metadata` is that of one of this user's own files.
+pub fn is_own(metadata: &std::fs::Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::uid(metadata) == nix::unistd::geteuid().as_raw()
 }
 
 /// The last part of a path, as text.

@@ -4,9 +4,12 @@ pub mod config;
 pub mod dirs;
 pub mod error;
 pub mod files;
+pub mod formats;
 pub mod names;
 pub mod report;
 pub mod toml_out;
+pub mod urls;
+pub mod vendors;
 
 use std::sync::LazyLock;
 
@@ -46,6 +49,13 @@ pub fn fill(template: &str, lookup: impl Fn(&str) -> Option<String>) -> String {
         rest = after;
     }
     filled + rest
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn first_few(items: &[impl ToString]) -> String {
+    const SHOWN: usize = 3;
+    let shown = commas(items.iter().take(SHOWN).map(|item| format!("`{}`", item.to_string())));
+    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
 }
 
 /// Joins items for a message: `a, b, c`.

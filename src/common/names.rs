@@ -94,11 +94,25 @@ impl FromStr for Variable {
 
 checked_string! {
     /// The name of a store entry: `<hash>-<label>`.
-    Id
+Id
+}
+
+/// The name under which the store keeps what it knows of the file or folder at `path`.
+pub fn path_hash(path: &Path) -> String {
+    blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..Id::HASH_DIGITS].to_owned()
+}
+
+/// Whether `text` is `digits` lower-case hexadecimal digits.
+pub fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 impl Id {
-    const HASH_DIGITS: usize = 32;
+    /// The length of the hash.
+    pub const HASH_DIGITS: usize = 32;
+
+    /// The `format` key of what names entries. A new value would rename them all, so no file's format affects it.
+    pub const SCHEME: u32 = 1;
 
     /// Hashes the canonical JSON of `inputs`. The label is for people only.
     pub fn of(inputs: &impl Serialize, label: &str) -> Self {

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::Finding;
-use crate::common::files::read_toml;
+use crate::common::files::read_text;
 use crate::resolve::plan::Plan;
 use crate::spec::version::Version;
 
@@ -33,7 +33,8 @@ pub fn too_old(folder: &Path, plan: &Plan) -> Vec<Finding> {
     let table: BTreeMap<String, Bindings> =
         toml::from_str(include_str!("../../manifests/data/crates.toml")).expect("crates.toml is valid");
     // A lock that cannot be read is cargo's to report.
-    let lock = folder.ancestors().find_map(|folder| read_toml::<CargoLock>(&folder.join("Cargo.lock")).ok()?);
+    let text = folder.ancestors().find_map(|folder| read_text(&folder.join("Cargo.lock")).ok()?);
+    let lock = text.and_then(|text| toml::from_str::<CargoLock>(&text).ok());
     let judge = |Locked { name, version }| {
         let (Bindings { toolkit, since }, version) = (table.get(&name)?, version.parse::<Version>().ok()?);
         let ours = plan.package(toolkit)?.version.series();

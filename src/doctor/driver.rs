@@ -3,6 +3,7 @@
 use super::Finding;
 use crate::catalog::manifest::Role;
 use crate::common::commas;
+use crate::common::vendors::VENDORS;
 use crate::host::driver::{amd_gpus, nvidia_gpus};
 use crate::resolve::Resolver;
 use crate::resolve::plan::Plan;
@@ -10,9 +11,6 @@ use crate::spec::Request;
 use crate::spec::version::Version;
 
 const TOPIC: &str = "driver";
-/// NVIDIA's forward-compatible driver refuses cards whose models hold one of these words.
-const CONSUMER_CARDS: [&str; 2] = ["GeForce", "TITAN"];
-
 /// The GPUs here.
 pub fn gpus() -> Finding {
     let all = [nvidia_gpus(), amd_gpus()].concat();
@@ -32,7 +30,7 @@ pub fn verdict(running: Option<&Version>, plan: Option<&Plan>, resolver: &Resolv
             .resolve(&Request { driver: Some(running.clone()), ..spec.parse::<crate::spec::Spec>().ok()?.into() })
             .ok()
     };
-    let is_consumer = nvidia_gpus().iter().any(|model| CONSUMER_CARDS.iter().any(|word| model.contains(word)));
+    let is_consumer = nvidia_gpus().iter().any(|model| VENDORS.consumer_cards.iter().any(|word| model.contains(word)));
     let compat_helps = !is_consumer && resolve(format!("{name}+cuda-compat")).is_some();
     let has_compat = plan.is_some_and(|plan| plan.in_role(Role::Driver).next().is_some());
     if running.is_at_least(&needs.paired) {

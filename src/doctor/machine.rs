@@ -6,16 +6,16 @@ use indicatif::DecimalBytes;
 use super::Finding;
 use crate::common::counted;
 use crate::common::error::one_line;
-use crate::seal::{Kind, remedy};
+use crate::resolve::key::Isolation;
+use crate::seal::{probe, remedy};
 use crate::store::Store;
-use crate::upkeep::entries;
 
 /// About what one more toolkit takes.
 const ROOM: u64 = 6_000_000_000;
 
 /// Which kind of sandbox works here.
 pub fn sandbox() -> Finding {
-    match (Kind::Namespaces.probe(), Kind::Landlock.probe()) {
+    match (probe(Isolation::Sealed), probe(Isolation::Confined)) {
         (Ok(()), _) => Finding::ok("sandbox", "builds are sealed by namespaces"),
         (Err(why), Ok(())) => {
             Finding::warning("sandbox", format!("builds are confined, not sealed: {}", one_line(&why)), remedy())
@@ -27,8 +27,8 @@ pub fn sandbox() -> Finding {
 /// Checks names, sizes and modes; reading every byte is left to `verify`.
 pub fn store(store: &Store) -> Result<Finding> {
     let _no_gc = store.lock_shared()?;
-    let (all, home) = (entries(store)?, store.home().display());
-    let damaged = store.count_damaged(&all);
+    let home = store.home().display();
+    let damaged = store.count_damaged(&store.entries()?);
     Ok(match store.free_space()? {
         _ if damaged > 0 => Finding::problem(
             "store",

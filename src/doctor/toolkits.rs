@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Finding;
-use crate::activate::changes::{self, ROOTS};
+use crate::activate::changes;
 use crate::catalog::Catalog;
 use crate::catalog::manifest::Role;
 use crate::common::error::one_line;
 use crate::common::files::{children, read_text};
+use crate::common::vendors::VENDORS;
 use crate::host::torch::Torch;
 use crate::resolve::Resolver;
 use crate::resolve::plan::Plan;
@@ -33,7 +34,7 @@ pub fn strays(catalog: &Catalog, store: &Path) -> Result<Vec<Finding>> {
     let env = changes::undo(&changes::current());
     let on_path =
         env.get("PATH").into_iter().flat_map(std::env::split_paths).filter_map(|bin| Some(bin.parent()?.to_owned()));
-    let named = ROOTS.iter().filter_map(|name| env.get(*name)).map(PathBuf::from).chain(on_path);
+    let named = VENDORS.root_variables.iter().filter_map(|name| env.get(name)).map(PathBuf::from).chain(on_path);
     let real = |roots: &mut dyn Iterator<Item = PathBuf>| -> BTreeSet<PathBuf> {
         roots.filter_map(|root| root.canonicalize().ok()).collect()
     };
@@ -42,10 +43,10 @@ pub fn strays(catalog: &Catalog, store: &Path) -> Result<Vec<Finding>> {
         real(&mut ["/usr/local", "/opt"].into_iter().flat_map(|folder| children(folder.as_ref()).unwrap_or_default()));
     let mut findings = Vec::new();
     for root in named.union(&usual).filter(|root| !root.starts_with(store)) {
-        let Some((entry, version)) = catalog.identify(root)?.filter(|(entry, _)| entry.role == Role::Toolkit) else {
+        let Some((family, version)) = catalog.identify(root)?.filter(|(family, _)| family.role == Role::Toolkit) else {
             continue;
         };
-        let text = format!("{} {version}{} is at {}", entry.name, hip_note_at(root), root.display());
+        let text = format!("{} {version}{} is at {}", family.name, hip_note_at(root), root.display());
         let fix = "a profile outranks it, but a script that names its path still finds it; `gpustore build` hides it";
         findings.push(if named.contains(root) {
             Finding::warning("toolkits", text + ", and in the environment", fix)

@@ -11,7 +11,7 @@ use crate::catalog::source::{Location, Origin};
 use crate::common::config::OneOrMany;
 use crate::common::dirs;
 use crate::common::error::{Hint, refuse};
-use crate::common::files::{children, read_text};
+use crate::common::files::read_text;
 
 const NVIDIA: &str = "https://developer.download.nvidia.com/compute";
 const PYPI: &str = "pypi";
@@ -23,7 +23,8 @@ pub fn parse_base(text: &str) -> Result<Url> {
     let url =
         Url::from_directory_path(text).or_else(|()| Url::parse(text)).context("it is not a URL or an absolute path")?;
     ensure!(["http", "https", "file"].contains(&url.scheme()), "it must start with `https://`, `http://` or `file://`");
-    Ok(url)
+    // A path may hold `..`, which only parsing takes out.
+    Ok(Url::parse(url.as_str())?)
 }
 
 /// `base` with the parts of `path` appended and escaped.
@@ -33,15 +34,6 @@ pub fn join(base: &Url, path: &str) -> Url {
         parts.pop_if_empty().extend(path.split('/').filter(|part| !part.is_empty()));
     }
     url
-}
-
-/// A URL fit for a log: no password, query or conda token.
-pub fn redacted(url: &Url) -> String {
-    let mut parts: Vec<&str> = url.path().split('/').collect();
-    if let Some(at) = parts.iter().position(|part| *part == "t").filter(|at| *at < 3 && at + 2 < parts.len()) {
-        parts[at + 1] = "***";
-    }
-    format!("{}://{}{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort], parts.join("/"))
 }
 
 /// A source of Python wheels.
@@ -69,8 +61,9 @@ impl Bases {
         let mut python = None;
         for (name, bases) in mirrors {
             if name.eq_ignore_ascii_case(PYPI) {
-                let first = bases.as_slice().first().map(|base| parse_base(base)).transpose();
-                python = python.or(first.context("cannot use the mirror of `pypi`")?);
+                if let Some(base) = bases.as_slice().first() {
+                    python.get_or_insert(parse_base(base).context("cannot use the mirror of `pypi`")?);
+                }
                 continue;
             }
             let Some(origin) = Origin::named(&name.to_lowercase()) else {
@@ -81,13 +74,11 @@ impl Bases {
                 configured.entry(origin).or_default().push(url);
             }
         }
-        let only = dirs::from_env("GPUSTORE_MIRROR").map(|base| parse_base(&base.to_string_lossy()));
-        Ok(Self {
-            only: only.transpose().context("cannot use `GPUSTORE_MIRROR`")?,
-            configured,
-            python,
-            project: project.into(),
-        })
+        let only = match dirs::from_env("GPUSTORE_MIRROR") {
+            Some(base) => Some(parse_base(&base.to_string_lossy()).context("cannot use `GPUSTORE_MIRROR`")?),
+            None => None,
+        };
+        Ok(Self { only, configured, python, project: project.into() })
     }
 
     /// Where `location` may be had, best first.
@@ -111,15 +102,29 @@ impl Bases {
         })
     }
 
+    /// Every base that is named, or that an origin has by default.
+    pub fn all(&self) -> Vec<Url> {
+        let mut bases: Vec<Url> = self.only.iter().chain(self.configured.values().flatten()).cloned().collect();
+        if self.only.is_none() {
+            bases.extend(Origin::ALL.into_iter().filter_map(|origin| defaults(origin).ok()).flatten());
+        }
+        bases
+    }
+
     /// Where Python wheels may be had.
     pub fn wheels(&self) -> Result<Wheels> {
         if let Some(mirror) = &self.only {
             return Ok(Wheels::Folder(join(mirror, &format!("{PYPI}/"))));
         }
-        let own = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"].into_iter().find_map(dirs::from_env);
-        let own =
-            own.map(|index| parse_base(&index.to_string_lossy())).transpose().context("cannot use the Python index")?;
-        Ok(Wheels::Index(self.python.clone().or(own)))
+        if let Some(index) = &self.python {
+            return Ok(Wheels::Index(Some(index.clone())));
+        }
+        match ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"].into_iter().find_map(dirs::from_env) {
+            Some(index) => {
+                Ok(Wheels::Index(Some(parse_base(&index.to_string_lossy()).context("cannot use the Python index")?)))
+            }
+            None => Ok(Wheels::Index(None)),
+        }
     }
 
     /// What to check when a download fails.
@@ -138,7 +143,7 @@ fn defaults(origin: Origin) -> Result<Vec<Url>> {
         Origin::Amd => vec![AMD.parse()?],
         Origin::Conda => vec![conda_alias()?],
         Origin::Debian => {
-            let archives = debian_archives(Path::new("/etc/apt"))?;
+            let archives = super::apt::debian_archives(Path::new("/etc/apt"))?;
             if archives.is_empty() {
                 refuse!(
                     "this machine's apt sources name no Debian archive";
@@ -169,30 +174,4 @@ fn conda_alias() -> Result<Url> {
         }
     }
     Ok(rattler_conda_types::ChannelConfig::default_with_root_dir(home).channel_alias)
-}
-
-/// The entries of the apt sources under `apt` that look like Debian's own archive.
-pub fn debian_archives(apt: &Path) -> Result<Vec<Url>> {
-    let mut entries: Vec<String> = Vec::new();
-    for path in [apt.join("sources.list")].into_iter().chain(children(&apt.join("sources.list.d"))?) {
-        let text = read_text(&path).ok().flatten().unwrap_or_default();
-        let lines: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        match path.extension().and_then(|ending| ending.to_str()) {
-            Some("list") => entries.extend(lines.into_iter().map(str::to_owned)),
-            Some("sources") => {
-                entries.extend(lines.split(|line| line.trim().is_empty()).map(|stanza| stanza.join(" ")));
-            }
-            _ => {}
-        }
-    }
-    let mut archives = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.split_whitespace().any(|word| word == "main")) {
-        let words = entry.split_whitespace().filter(|word| word.trim_end_matches('/').ends_with("/debian"));
-        for url in words.filter_map(|word| parse_base(word).ok()) {
-            if !archives.contains(&url) {
-                archives.push(url);
-            }
-        }
-    }
-    Ok(archives)
 }

@@ -143,9 +143,14 @@ impl<'a> Download<'a> {
     }
 
     fn receive(&mut self) -> Result<Bytes> {
-        let mut chunk = self.local.as_mut().map(Local::next).transpose()?.flatten();
-        if chunk.is_none() {
-            chunk = self.remote.as_mut().map(Remote::next).transpose()?.flatten();
+        let mut chunk = None;
+        if let Some(local) = &mut self.local {
+            chunk = local.next()?;
+        }
+        if chunk.is_none()
+            && let Some(remote) = &mut self.remote
+        {
+            chunk = remote.next()?;
             chunk.iter().try_for_each(|chunk| self.keep(chunk))?;
         }
         let chunk = chunk.unwrap_or_default();

@@ -1,6 +1,5 @@
 //! HTTP requests for byte ranges, with credentials, retries and resumption.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +11,10 @@ use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, HeaderName, RANGE, RETRY_AFTE
 use reqwest::{Response, StatusCode};
 use url::Url;
 
-use super::bases::redacted;
+use super::Credentials;
 use crate::common::error::Hint;
-use crate::common::names::Variable;
+use crate::common::urls::redacted;
+
 use crate::common::{dirs, report};
 
 /// How often a request is repeated after a failure that may pass.
@@ -26,13 +26,11 @@ const MAX_WAIT: Duration = Duration::from_mins(1);
 #[derive(Clone)]
 pub struct Client {
     pool: reqwest::Client,
-    netrc: Arc<netrc::Netrc>,
-    tokens: Arc<BTreeMap<String, Variable>>,
+    credentials: Arc<Credentials>,
 }
 
 impl Client {
-    /// `tokens` names, for each host, the variable that holds its bearer token.
-    pub fn new(tokens: BTreeMap<String, Variable>) -> Result<Self> {
+    pub fn new(credentials: Arc<Credentials>) -> Result<Self> {
         let patience = match dirs::from_env("GPUSTORE_TIMEOUT") {
             Some(text) => {
                 text.to_string_lossy().parse().context("`GPUSTORE_TIMEOUT` must be a whole number of seconds")?
@@ -54,25 +52,11 @@ impl Client {
             .build()
             .context("cannot set up HTTP")
             .hint("install the system's CA certificates, or point `SSL_CERT_FILE` at a bundle")?;
-        let netrc = netrc::Netrc::get_file().map(|path| {
-            // The parser's own message would quote the file.
-            netrc::Netrc::from_file(&path).map_err(|_| anyhow!("cannot read `{}`", path.display()))
-        });
-        Ok(Self { pool, netrc: Arc::new(netrc.transpose()?.unwrap_or_default()), tokens: Arc::new(tokens) })
+        Ok(Self { pool, credentials })
     }
 
-    /// reqwest drops the `Authorization` header when a redirect leaves the host.
     fn get(&self, url: &Url) -> reqwest::RequestBuilder {
-        let (request, host) = (self.pool.get(url.clone()), url.host_str().unwrap_or_default());
-        if !url.username().is_empty() {
-            request
-        } else if let Some(token) = self.tokens.get(host).and_then(|name| std::env::var(&**name).ok()) {
-            request.bearer_auth(token)
-        } else if let Some(entry) = self.netrc.hosts.get(host) {
-            request.basic_auth(&entry.login, Some(&entry.password))
-        } else {
-            request
-        }
+        self.credentials.authorise(self.pool.get(url.clone()), url)
     }
 }
 
@@ -114,7 +98,7 @@ fn check_status(response: &Response) -> Result<(), Failure> {
     }
     let mut error = anyhow!("the server answered {status}");
     if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-        error = error.hint("credentials go in `~/.netrc`, or under `[tokens]` in `config.toml`");
+        error = error.hint("credentials go in `~/.netrc`, or under `[tokens]` in `config.toml`, whose key must be the whole `http://HOST:PORT` for a project's server that is not plain HTTPS");
     }
     let wait = header(response, RETRY_AFTER).parse().ok().map(Duration::from_secs);
     let busy =

@@ -1,15 +1,16 @@
 //! Gets pinned archives from origins and mirrors.
 
+mod apt;
 pub mod bases;
+mod credentials;
 mod download;
 pub mod folder;
 mod http;
 mod remote;
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::BinaryBytes;
@@ -19,9 +20,10 @@ use url::Url;
 use crate::catalog::source::{Location, Source};
 use crate::common::error::{Hint, refuse};
 use crate::common::files::optional;
-use crate::common::names::Variable;
+use crate::common::urls::redacted;
 use crate::common::{cores, report};
-use bases::{Bases, Wheels, redacted};
+use bases::{Bases, Wheels};
+pub use credentials::Credentials;
 pub use download::Download;
 use http::{Client, Cursor, RETRIES};
 use remote::Remote;
@@ -33,14 +35,14 @@ pub type Observer<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
 pub struct Fetcher {
     bases: Bases,
     offline: bool,
-    tokens: BTreeMap<String, Variable>,
+    credentials: Arc<Credentials>,
     network: Mutex<Option<(Runtime, Client)>>,
 }
 
 impl Fetcher {
     /// When `offline`, only local files are read.
-    pub fn new(bases: Bases, tokens: BTreeMap<String, Variable>, offline: bool) -> Self {
-        Self { bases, offline, tokens, network: Mutex::new(None) }
+    pub fn new(bases: Bases, credentials: Credentials, offline: bool) -> Self {
+        Self { bases, offline, credentials: Arc::new(credentials), network: Mutex::new(None) }
     }
 
     fn network(&self) -> Result<(Handle, Client)> {
@@ -51,7 +53,7 @@ impl Fetcher {
             none => {
                 let runtime =
                     tokio::runtime::Builder::new_multi_thread().worker_threads(cores().min(4)).enable_all().build()?;
-                none.insert((runtime, Client::new(self.tokens.clone())?))
+                none.insert((runtime, Client::new(Arc::clone(&self.credentials))?))
             }
         };
         Ok((runtime.handle().clone(), client.clone()))

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use procfs::{FromRead, ProcessCGroups};
+
 /// What one thread of a heavy nvcc run takes.
 const BYTES_PER_THREAD: u64 = 4 << 30;
 
@@ -18,8 +20,8 @@ impl Jobs {
     /// What the cgroup's memory and cores allow.
     pub fn here() -> Self {
         let ram = nix::sys::sysinfo::sysinfo().map_or(BYTES_PER_THREAD, |info| info.ram_total());
-        let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let limit = cgroup_memory(Path::new("/sys/fs/cgroup"), &groups);
+        let groups = ProcessCGroups::from_file("/proc/self/cgroup").ok();
+        let limit = groups.and_then(|groups| cgroup_memory(Path::new("/sys/fs/cgroup"), &groups));
         Self::fitting(crate::common::cores(), limit.map_or(ram, |limit| limit.min(ram)))
     }
 
@@ -31,22 +33,24 @@ impl Jobs {
     }
 }
 
-/// The tightest memory limit on the cgroups in `groups` (the text of `/proc/self/cgroup`) or above them.
-pub fn cgroup_memory(mount: &Path, groups: &str) -> Option<u64> {
-    let limits = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-        [_, "", group] => Some((mount.to_owned(), group, "memory.max")),
-        [_, "memory", group] => Some((mount.join("memory"), group, "memory.limit_in_bytes")),
-        _ => None,
-    });
-    limits
-        .flat_map(|(root, group, file)| {
-            Path::new(group.trim_start_matches('/')).ancestors().map(move |group| root.join(group).join(file))
-        })
-        .filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok())
-        .min()
+/// The tightest memory limit on the cgroups `groups`, which are under `mount`, or on those above them.
+pub fn cgroup_memory(mount: &Path, groups: &ProcessCGroups) -> Option<u64> {
+    let mut files = Vec::new();
+    for group in groups {
+        let (root, name) = if group.hierarchy == 0 {
+            (mount.to_owned(), "memory.max")
+        } else if group.controllers.iter().any(|controller| controller == "memory") {
+            (mount.join("memory"), "memory.limit_in_bytes")
+        } else {
+            continue;
+        };
+        let above = Path::new(group.pathname.trim_start_matches('/')).ancestors();
+        files.extend(above.map(|group| root.join(group).join(name)));
+    }
+    files.iter().filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 /// How many processes the kernel has killed for want of memory since it started.
 pub fn memory_kills() -> Option<u64> {
-    std::fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    procfs::vmstat().ok()?.get("oom_kill").and_then(|count| (*count).try_into().ok())
 }

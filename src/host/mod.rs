@@ -1,5 +1,6 @@
 //! What this machine has: its processor, GPU driver, C library and room for jobs.
 
+pub mod descriptors;
 pub mod driver;
 pub mod elf;
 pub mod jobs;

@@ -33,7 +33,12 @@ impl Torch {
         let libraries =
             environments.flat_map(|root| ["lib", "lib64"].map(|name| children(&root.join(name)).unwrap_or_default()));
         let pythons = libraries.flatten().filter(|folder| file_name(folder).starts_with("python"));
-        pythons.map(|folder| Self::read(&folder.join("site-packages"))).find_map(Result::transpose).transpose()
+        for folder in pythons {
+            if let Some(torch) = Self::read(&folder.join("site-packages"))? {
+                return Ok(Some(torch));
+            }
+        }
+        Ok(None)
     }
 
     fn read(site_packages: &Path) -> Result<Option<Self>> {

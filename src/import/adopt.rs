@@ -24,15 +24,16 @@ pub fn pin(catalog: &Catalog, path: &Path, named: Option<&Term>, scratch: &Path,
     let (unpacked, files) = unpack_whole(&source, scratch, fetcher)?;
     let wrappers = wrappers(&files);
     let found = catalog.identify(&unpacked.join(wrappers.join("/")))?;
-    let found = found.filter(|(entry, _)| named.is_none_or(|term| term.name == entry.name || term.version.is_none()));
+    let found = found.filter(|(family, _)| named.is_none_or(|term| term.name == family.name || term.version.is_none()));
     let (name, version) = match (named, found) {
         (Some(Term { name, version: Some(version), .. }), _) => (name.clone(), version.clone()),
-        (named, Some((entry, version))) => (named.map_or(&entry.name, |term| &term.name).clone(), version),
+        (named, Some((family, version))) => (named.map_or(&family.name, |term| &term.name).clone(), version),
         _ => refuse!("cannot tell what `{}` holds", path.display(); "say so, as in `--as cudnn-8.0.5`"),
     };
     let mut draft = Draft::new(catalog, &name, version, None, Platform::HOST)?;
-    let detect = catalog.find(&name).and_then(|entry| entry.detect.as_ref());
-    draft.release.fits.requires.extend(detect.map(|it| it.toolkit_in(&source.file_name())).transpose()?.flatten());
+    if let Some(detect) = catalog.find(&name).and_then(|family| family.detect.as_ref()) {
+        draft.release.fits.requires.extend(detect.toolkit_in(&source.file_name())?);
+    }
     draft.release.sources.insert(name.parse()?, source);
     draft.layout = Some(Layout { strip: wrappers.len().try_into()?, ..Layout::default() });
     Ok(draft)

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::common::error::Hint;
-use crate::common::files::{Format, parse_toml};
+use crate::common::files::parse_versioned;
+use crate::common::formats::{LockFormat, Versioned};
 use crate::common::is_default;
 use crate::common::names::{Id, Name};
 use crate::common::toml_out::to_toml;
@@ -40,7 +41,7 @@ pub struct Locked {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct OnDisk {
-    format: Format,
+    format: LockFormat,
     #[serde(default, skip_serializing_if = "is_default")]
     manifests: BTreeMap<Name, String>,
     #[serde(default)]
@@ -56,10 +57,14 @@ struct ProfileOnDisk {
     packages: BTreeMap<Platform, Vec<String>>,
 }
 
+impl Versioned for OnDisk {
+    type Format = LockFormat;
+}
+
 impl Lock {
     /// Reads the text of the lock at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        let OnDisk { manifests, profiles, packages, .. } = parse_toml(text, path)?;
+        let OnDisk { manifests, profiles, packages, .. } = parse_versioned(text, path)?;
         let package = |key: &String| {
             let found = packages
                 .get(key)
@@ -67,6 +72,12 @@ impl Lock {
                 .with_context(|| format!("`{}` names `{key}` but does not hold it", path.display()));
             found.hint("restore it from version control, or delete it and run `gpustore lock`")
         };
+        let is_confined = |package: &Package| package.given.confined;
+        anyhow::ensure!(
+            !packages.values().any(is_confined),
+            "`{}` names a kind of sandbox, which no lock does",
+            path.display()
+        );
         let mut lock = Self { manifests, profiles: BTreeMap::new() };
         for (name, ProfileOnDisk { request, packages }) in profiles {
             let plan = |(platform, keys): (Platform, Vec<String>)| {
@@ -93,7 +104,7 @@ impl Lock {
             profiles.insert(name.clone(), ProfileOnDisk { request, packages: keys.collect() });
         }
         Ok(HEADER.to_owned()
-            + &to_toml(&OnDisk { format: Format, manifests: self.manifests.clone(), profiles, packages })?)
+            + &to_toml(&OnDisk { format: LockFormat::NEWEST, manifests: self.manifests.clone(), profiles, packages })?)
     }
 
     /// Every plan of every profile.

@@ -1,21 +1,18 @@
-//! Projects and their locks.
+//! A project's lock: plans that stay put.
 
 pub mod diff;
-pub mod edit;
 pub mod file;
-pub mod generations;
-pub mod project;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Folder};
 use crate::common::names::Name;
+use crate::project::Project;
 use crate::resolve::Resolver;
 use crate::resolve::plan::{Package, REQUIREMENTS};
 use file::{Lock, Locked};
-use project::Project;
 
 /// Why a lock no longer serves its project.
 #[derive(Debug, PartialEq, Eq)]
@@ -47,8 +44,8 @@ impl std::fmt::Display for Stale {
 }
 
 impl Lock {
-    /// The first reason why this lock does not serve `project`.
-    pub fn staleness(&self, project: &Project) -> Result<Option<Stale>> {
+    /// The first reason why this lock does not serve `project`, which has `manifests`.
+    pub fn staleness(&self, project: &Project, manifests: &Folder) -> Result<Option<Stale>> {
         use crate::common::commas;
         for (name, declared) in &project.profiles {
             let Some(Locked { request: old, plans }) = self.profiles.get(name) else {
@@ -72,7 +69,7 @@ impl Lock {
             }
         }
         let removed = self.profiles.keys().find(|name| !project.profiles.contains_key(*name));
-        let edited = self.edited(&project.manifests().digests()?).into_iter().next();
+        let edited = self.edited(&manifests.digests()?).into_iter().next();
         Ok(removed.cloned().map(Stale::Removed).or(edited.map(Stale::Manifest)))
     }
 
@@ -91,8 +88,14 @@ impl Lock {
     /// A lock for `project` that keeps this one's pins, except where they no longer fit or `moves` says so.
     ///
     /// `moves` is given a profile's name and a package's.
-    pub fn renewed(&self, project: &Project, catalog: &Catalog, moves: impl Fn(&Name, &Name) -> bool) -> Result<Self> {
-        let digests = project.manifests().digests()?;
+    pub fn renewed(
+        &self,
+        project: &Project,
+        manifests: &Folder,
+        catalog: &Catalog,
+        moves: impl Fn(&Name, &Name) -> bool,
+    ) -> Result<Self> {
+        let digests = manifests.digests()?;
         let edited = self.edited(&digests);
         let mut lock = Self::default();
         for (name, declared) in &project.profiles {

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::prefix::Recipe;
+use super::prefix::Composition;
 use super::summary::{HostCompiler, Member, PrefixSummary, Summary, Variables};
 use crate::catalog::manifest::{Overlay, Role};
-use crate::common::files::Format;
 use crate::common::fill;
+use crate::common::formats::StoreFormat;
 use crate::common::names::Id;
+use crate::resolve::key::Inputs;
 use crate::resolve::plan::{Object, Package, Plan};
 
 /// One prefix, and the packages in it.
 pub struct Prefix<'a> {
     /// Its name in the store.
     pub id: Id,
+    /// The name of its folder of commands, if it has one.
+    pub commands: Option<Id>,
     /// The role it plays.
     pub role: Role,
     /// Its packages, the main one first.
@@ -21,7 +24,7 @@ pub struct Prefix<'a> {
     /// The objects of each of them.
     pub contents: Vec<Vec<Id>>,
     /// How to build it.
-    pub recipe: Recipe,
+    pub composition: Composition,
 }
 
 impl<'a> Prefix<'a> {
@@ -31,32 +34,47 @@ impl<'a> Prefix<'a> {
             Some(_) => built.get(&*package.name).cloned().into_iter().collect(),
             None => package.objects.iter().map(Object::id).collect(),
         };
-        let (mut recipe, contents): (_, Vec<Vec<Id>>) = (Recipe::default(), packages.iter().map(objects).collect());
+        let contents: Vec<Vec<Id>> = packages.iter().map(objects).collect();
+        let mut composition = Composition::default();
         for (package, objects) in packages.iter().zip(&contents) {
             let others = packages.iter().filter(|other| other.name != package.name);
             let replaced: Vec<String> = others.flat_map(|other| other.setup.replaces.clone()).collect();
-            recipe.objects.extend(objects.iter().map(|id| (id.clone(), replaced.clone())));
+            composition.objects.extend(objects.iter().map(|id| (id.clone(), replaced.clone())));
             let filled = |text| fill(text, |name| (name == "compiler-folder").then(|| compiler.to_owned()));
-            recipe.files.extend(package.setup.files.iter().map(|(path, text)| (path.clone(), filled(text))));
-            recipe.links.overlay(&package.setup.links);
-            recipe.patches.overlay(&package.setup.patches);
-            recipe.stubs.overlay(&package.stubs);
+            composition.files.extend(package.setup.files.iter().map(|(path, text)| (path.clone(), filled(text))));
+            composition.links.overlay(&package.setup.links);
+            composition.patches.overlay(&package.setup.patches);
+            composition.stubs.overlay(&package.stubs);
         }
-        let main = packages.first().filter(|_| !recipe.objects.is_empty() || !recipe.files.is_empty())?;
+        let main = packages.first().filter(|_| !composition.objects.is_empty() || !composition.files.is_empty())?;
         let label = format!("{}-{}", main.name, main.version);
-        let id = Id::of(&serde_json::json!({ "format": Format, "label": label, "recipe": recipe }), &label);
-        Some(Self { id, role, packages, contents, recipe })
+        let id = Id::of(&serde_json::json!({ "format": Id::SCHEME, "label": label, "recipe": composition }), &label);
+        Some(Self { commands: super::commands::name(&id, role, &packages), id, role, packages, contents, composition })
     }
 }
 
 /// A package that is built from source.
-pub struct Build<'a> {
-    /// The object that it makes, named by all that the build can see.
-    pub id: Id,
+pub struct Recipe<'a> {
     /// The package.
     pub package: &'a Package,
     /// What it is built with.
     pub tools: Plan,
+    /// The profile that those make.
+    profile: Id,
+}
+
+impl Recipe<'_> {
+    /// Its script.
+    pub fn script(&self) -> &str {
+        self.package.setup.build.as_deref().unwrap_or_default()
+    }
+
+    /// The object that it makes.
+    pub fn id(&self) -> Id {
+        let Package { name, version, given, objects, .. } = self.package;
+        let sources = objects.iter().map(Object::id).collect();
+        Inputs::Recipe { run: self.script(), profile: &self.profile, sources, given }.key(&format!("{name}-{version}"))
+    }
 }
 
 /// A plan, arranged for building.
@@ -66,7 +84,7 @@ pub struct Profile<'a> {
     /// Its prefixes, each after those it refers to.
     pub prefixes: Vec<Prefix<'a>>,
     /// Its packages that are built from source, each after those it needs.
-    pub builds: Vec<Build<'a>>,
+    pub recipes: Vec<Recipe<'a>>,
     /// What activation needs.
     pub summary: Summary,
 }
@@ -77,19 +95,15 @@ impl<'a> Profile<'a> {
         let from_source = plan.packages.iter().filter(|package| package.setup.build.is_some());
         let mut from_source: Vec<_> = from_source.map(|package| (package, plan.needed_by(package))).collect();
         from_source.sort_by_key(|(_, tools)| tools.packages.len());
-        let (mut built, mut builds) = (BTreeMap::new(), Vec::new());
+        let mut built = BTreeMap::new();
+        let mut recipes = Vec::new();
         for (package, tools) in from_source {
-            let label = format!("{}-{}", package.name, package.version);
-            let inputs = serde_json::json!({
-                "format": Format, "label": label, "run": package.setup.build, "given": package.given,
-                "sources": package.objects.iter().map(Object::id).collect::<Vec<_>>(),
-                "profile": Profile::arrange(&tools, &built).summary.id,
-            });
-            let id = Id::of(&inputs, &label);
-            built.insert(&*package.name, id.clone());
-            builds.push(Build { id, package, tools });
+            let profile = Profile::arrange(&tools, &built).summary.id;
+            let recipe = Recipe { package, tools, profile };
+            built.insert(&*package.name, recipe.id());
+            recipes.push(recipe);
         }
-        Self { builds, ..Self::arrange(plan, &built) }
+        Self { recipes, ..Self::arrange(plan, &built) }
     }
 
     fn arrange(plan: &'a Plan, built: &BTreeMap<&str, Id>) -> Self {
@@ -112,7 +126,7 @@ impl<'a> Profile<'a> {
         });
         let base = prefix(Role::Base, with_sysroot(Role::Base));
         let prefixes: Vec<Prefix> = [compiler, toolkit].into_iter().chain(tools).chain([base]).flatten().collect();
-        Self { summary: summarise(plan, &prefixes), plan, prefixes, builds: Vec::new() }
+        Self { summary: summarise(plan, &prefixes), plan, prefixes, recipes: Vec::new() }
     }
 }
 
@@ -125,8 +139,9 @@ fn summarise(plan: &Plan, prefixes: &[Prefix]) -> Summary {
     };
     let prefix = |it: &Prefix| PrefixSummary {
         id: it.id.clone(),
+        commands: it.commands.clone(),
         role: it.role,
-        objects: it.recipe.objects.keys().cloned().collect(),
+        objects: it.composition.objects.keys().cloned().collect(),
         sealed_at: it.packages.iter().flat_map(|package| package.setup.sealed_at.clone()).collect(),
     };
     let host_compiler =
@@ -143,12 +158,14 @@ fn summarise(plan: &Plan, prefixes: &[Prefix]) -> Summary {
     let slim = plan.packages.iter().any(|package| package.slim);
     let commands: Vec<_> = plan.packages.iter().map(|package| &package.setup.commands).collect();
     let prefixes: Vec<PrefixSummary> = prefixes.iter().map(prefix).collect();
+    // The folders of commands follow from the rest.
+    let hashed: Vec<_> = prefixes.iter().map(|it| PrefixSummary { commands: None, ..it.clone() }).collect();
     let inputs = serde_json::json!({
-        "format": Format, "platform": plan.platform, "packages": packages, "prefixes": prefixes, "commands": commands,
+        "format": Id::SCHEME, "platform": plan.platform, "packages": packages, "prefixes": hashed, "commands": commands,
         "variables": variables, "slim": slim, "driver": driver, "host-compiler": host_compiler,
     });
     Summary {
-        format: Format,
+        format: StoreFormat::NEWEST,
         id: Id::of(&inputs, &label(plan)),
         packages,
         prefixes,

@@ -1,5 +1,6 @@
 //! Profiles: complete toolchains, composed from store objects and built once for each view.
 
+mod commands;
 pub mod compose;
 pub mod placeholder;
 pub mod prefix;
@@ -12,11 +13,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
-use crate::catalog::manifest::{Role, Setup};
+use crate::catalog::manifest::Role;
 use crate::common::files::read_json;
-use crate::common::names::{Id, RelPath};
+use crate::common::names::Id;
 use crate::common::report;
-use crate::fetch::Fetcher;
+use crate::resolve::key::Isolation;
 use crate::resolve::plan::{Object, Plan};
 use crate::store::entry::{Finished, Staged};
 use crate::store::{Shelf, Store, install};
@@ -36,16 +37,19 @@ pub const PLAN: &str = "plan.json";
 pub enum View {
     /// Over the host's own programs.
     Host,
-    /// At host paths, with the base in place of the host's programs.
-    Confined,
-    /// Alone, under `/gpustore`.
-    Sealed,
+    /// In a sandbox, with the base in place of the host's programs.
+    Inside(Isolation),
 }
 
 impl View {
+    /// Alone, under `/gpustore`.
+    pub const SEALED: Self = Self::Inside(Isolation::Sealed);
+    /// Alone, at host paths.
+    pub const CONFINED: Self = Self::Inside(Isolation::Confined);
+
     /// The shelf that holds its prefixes.
     pub fn shelf(self) -> Shelf {
-        if self == Self::Sealed { Shelf::Sealed } else { Shelf::Host }
+        if self == Self::SEALED { Shelf::SealedProfiles } else { Shelf::Profiles }
     }
 
     /// Whether it has prefixes that play `role`.
@@ -55,7 +59,11 @@ impl View {
 
     /// The folder in which its programs see the prefixes.
     pub fn location(self, store: &Store) -> String {
-        if self == Self::Sealed { SEALED_ROOT.into() } else { store.shelf(Shelf::Host).to_string_lossy().into_owned() }
+        if self == Self::SEALED {
+            SEALED_ROOT.into()
+        } else {
+            store.shelf(Shelf::Profiles).to_string_lossy().into_owned()
+        }
     }
 }
 
@@ -66,9 +74,8 @@ pub fn read_summary(store: &Store, shelf: Shelf, id: &Id) -> Option<Summary> {
 
 /// The summary of the profile `id`, if all of it is built for `view`.
 pub fn find(store: &Store, id: &Id, view: View) -> Option<Summary> {
-    read_summary(store, view.shelf(), id).filter(|summary| {
-        summary.prefixes.iter().all(|prefix| !view.shows(prefix.role) || store.has(view.shelf(), &prefix.id))
-    })
+    read_summary(store, view.shelf(), id)
+        .filter(|summary| summary.parts(view).all(|part| store.has(view.shelf(), part)))
 }
 
 /// The plan that the profile `id` was built from.
@@ -79,7 +86,7 @@ pub fn read_plan(store: &Store, shelf: Shelf, id: &Id) -> Result<Plan> {
 /// Every built profile, with the shelf it is on.
 pub fn all(store: &Store) -> Result<Vec<(Shelf, Summary)>> {
     let mut profiles = Vec::new();
-    for shelf in [Shelf::Host, Shelf::Sealed] {
+    for shelf in [Shelf::Profiles, Shelf::SealedProfiles] {
         profiles.extend(store.ids(shelf)?.iter().filter_map(|id| Some((shelf, read_summary(store, shelf, id)?))));
     }
     Ok(profiles)
@@ -109,83 +116,67 @@ impl Profile<'_> {
         }
     }
 
-    /// Fetches and composes whatever `view` lacks or has `damaged`.
-    ///
-    /// The caller holds the store lock, and has made the objects that are built from source.
-    pub fn realise(&self, store: &Store, view: View, damaged: &BTreeSet<Id>, fetcher: &Fetcher) -> Result<()> {
-        store.install(self.archives(view), damaged, fetcher)?;
-
-        let (shelf, location) = (view.shelf(), view.location(store));
+    /// Composes whatever `view` lacks or has `damaged`. The caller holds the store lock, and has made the objects.
+    pub fn compose(&self, store: &Store, view: View, damaged: &BTreeSet<Id>) -> Result<()> {
+        let mut parts = Vec::new();
+        for prefix in self.shown(view) {
+            parts.push((&prefix.id, Part::Files(prefix)));
+            parts.extend(prefix.commands.iter().map(|id| (id, Part::Commands(prefix))));
+        }
         // In sorted order, so that two processes never wait for each other.
-        let mut ordered: Vec<&Prefix> = self.shown(view).collect();
-        ordered.sort_by_key(|prefix| &prefix.id);
-        let build = |(prefix, entry): (&Prefix, Staged)| {
-            let files = prefix.recipe.build(store, entry.fresh()?, &format!("{location}/{}", prefix.id));
-            store.finish(entry, files.with_context(|| format!("cannot compose {}", prefix.id.label()))?)
-        };
-        let mut prefixes: Vec<Finished> = Vec::new();
-        for batch in ordered.chunks(install::batch_size()?) {
-            store.publish(std::mem::take(&mut prefixes))?;
+        parts.sort_by_key(|(id, _)| *id);
+        let mut finished: Vec<Finished> = Vec::new();
+        for batch in parts.chunks(install::batch_size()?) {
+            store.publish(std::mem::take(&mut finished))?;
             let mut staged = Vec::new();
-            for prefix in batch {
-                staged.extend(
-                    store.stage(shelf, &prefix.id, damaged.contains(&prefix.id))?.map(|entry| (*prefix, entry)),
-                );
+            for (id, part) in batch {
+                staged.extend(store.stage(view.shelf(), id, damaged.contains(*id))?.map(|entry| (part, entry)));
             }
-            prefixes = staged.into_par_iter().map(build).collect::<Result<_>>()?;
+            finished =
+                staged.into_par_iter().map(|(part, entry)| part.build(store, view, entry)).collect::<Result<_>>()?;
         }
         let id = &self.summary.id;
-        let own = store.stage(shelf, id, damaged.contains(id))?.map(|entry| {
-            let files = self.build_front(store, entry.fresh()?)?;
-            store.finish(entry, files)
-        });
-        store.publish(prefixes.into_iter().chain(own.transpose()?).collect())
+        if let Some(entry) = store.stage(view.shelf(), id, damaged.contains(id))? {
+            let files = self.build_own_folder(store, entry.fresh()?)?;
+            finished.push(store.finish(entry, files)?);
+        }
+        store.publish(finished)
     }
 
     /// Builds the profile's own folder: its descriptions, and links to its toolkit root and commands.
-    fn build_front(&self, store: &Store, root: &Path) -> Result<Listing> {
+    fn build_own_folder(&self, store: &Store, root: &Path) -> Result<Listing> {
         let mut tree = Tree::new(root);
         tree.bytes(SUMMARY.parse()?, false, &serde_json::to_vec(&self.summary)?)?;
         tree.bytes(PLAN.parse()?, false, &serde_json::to_vec(self.plan)?)?;
-        let mut commands = BTreeMap::<RelPath, String>::new();
-        for prefix in &self.prefixes {
-            let shown = match prefix.role {
-                Role::Base | Role::Driver => continue,
-                // nvcc finds its root from the path it was started by, so its own `bin` goes on `PATH`.
-                Role::Toolkit => {
-                    tree.link("toolkit".parse()?, format!("../{}", prefix.id))?;
-                    continue;
-                }
-                _ => prefix.commands(store)?,
-            };
-            for command in shown {
-                commands.entry(command.clone()).or_insert_with(|| format!("../../{}/{command}", prefix.id));
-            }
+        if let Some(toolkit) = self.summary.prefix(Role::Toolkit) {
+            tree.link("toolkit".parse()?, format!("../{}", toolkit.id))?;
         }
-        commands.into_iter().try_for_each(|(path, text)| tree.link(path, text))?;
+        commands::link(&mut tree, store, self.prefixes.iter().filter(|prefix| prefix.commands.is_some()))?;
         tree.finish()
     }
 }
 
-impl Prefix<'_> {
-    /// Each package's listed commands; with no list, all in `bin` of its source of the same name, or else of every source.
-    fn commands(&self, store: &Store) -> Result<Vec<RelPath>> {
-        let mut paths = Vec::new();
-        for (package, objects) in self.packages.iter().zip(&self.contents).filter(|(it, _)| it.role != Role::Sysroot) {
-            let Setup { commands, files, links, .. } = &package.setup;
-            for name in commands {
-                paths.push(format!("bin/{name}").parse()?);
+/// One of the entries that a prefix makes.
+enum Part<'a> {
+    Files(&'a Prefix<'a>),
+    Commands(&'a Prefix<'a>),
+}
+
+impl Part<'_> {
+    fn build(&self, store: &Store, view: View, entry: Staged) -> Result<Finished> {
+        let root = entry.fresh()?;
+        let files = match self {
+            Self::Files(prefix) => {
+                let location = format!("{}/{}", view.location(store), prefix.id);
+                let files = prefix.composition.build(store, root, &location);
+                files.with_context(|| format!("cannot compose {}", prefix.id.label()))?
             }
-            if commands.is_empty() {
-                let namesake = package.objects.iter().find(|it| *it.name == *package.name).map(Object::id);
-                let namesake = namesake.filter(|id| objects.contains(id));
-                paths.extend(files.keys().chain(links.keys()).cloned());
-                for id in objects.iter().filter(|id| namesake.as_ref().is_none_or(|it| it == *id)) {
-                    paths.extend(store.record(Shelf::Objects, id)?.files.into_keys());
-                }
+            Self::Commands(prefix) => {
+                let mut tree = Tree::new(root);
+                commands::link(&mut tree, store, [*prefix])?;
+                tree.finish()?
             }
-        }
-        paths.retain(|path| path.folders().eq(["bin"]));
-        Ok(paths)
+        };
+        store.finish(entry, files)
     }
 }

@@ -18,9 +18,9 @@ use crate::unpack::tree::Tree;
 /// Linux follows at most this many links in one path.
 const MAX_LINKS: usize = 40;
 
-/// The recipe for a prefix, which its hash covers. Nothing in it depends on where the store is.
+/// What a prefix is made of, which its hash covers. Nothing in it depends on where the store is.
 #[derive(Debug, Default, Serialize)]
-pub struct Recipe {
+pub struct Composition {
     /// The objects, each with patterns of its files to leave out.
     pub objects: BTreeMap<Id, Vec<String>>,
     /// Generated files.
@@ -41,7 +41,7 @@ enum Content<'a> {
     Link(String),
 }
 
-impl Recipe {
+impl Composition {
     /// Builds the prefix in `root`, to be used at `location`. Its objects are in the store.
     pub fn build(&self, store: &Store, root: &Path, location: &str) -> Result<Listing> {
         let mut contents = self.merge(store)?;
@@ -49,7 +49,7 @@ impl Recipe {
         let mut patches = self.patches.iter().map(Edit::new).collect::<Result<Vec<_>>>()?;
         let mut tree = Tree::new(root);
         for stub in &self.stubs {
-            // Build systems look for a library in `lib`, and the loader hook knows a stub by its place.
+            // Build systems look for a library in `lib`, and the loader shim knows a stub by its place.
             let name = format!("{}.so", stub.soname.split(".so").next().unwrap_or_default());
             tree.bytes(format!("lib/stubs/{name}").parse()?, false, &stub::library(stub)?)?;
             contents.insert(format!("lib/{name}").parse()?, Content::Link(format!("stubs/{name}")));

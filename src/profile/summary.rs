@@ -5,18 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
+use super::View;
 use crate::catalog::manifest::{DriverNeeds, Role};
-use crate::common::files::Format;
+use crate::common::formats::StoreFormat;
 use crate::common::names::{Id, Name, RelPath, Variable};
 use crate::spec::arch::{Archs, Style};
 use crate::spec::version::{Range, Version};
 
-/// A profile, less its recipes.
+/// A profile, less what its prefixes are made of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Summary {
     /// The format's version.
-    pub format: Format,
+    pub format: StoreFormat,
     /// The profile's name in the store.
     pub id: Id,
     /// Its packages.
@@ -49,13 +50,24 @@ impl Summary {
         Ok(&self.prefix(Role::Base).context("the catalog has no `base` for this platform, which a sandbox needs")?.id)
     }
 
-    /// The profile's prefixes, and then its own folder.
+    /// The prefixes that `view` has, and their folders of commands.
+    pub fn parts(&self, view: View) -> impl Iterator<Item = &Id> {
+        let shown = self.prefixes.iter().filter(move |prefix| view.shows(prefix.role));
+        shown.flat_map(|prefix| [&prefix.id].into_iter().chain(&prefix.commands))
+    }
+
+    /// All of its parts, and then its own folder.
     pub fn entries(&self) -> impl Iterator<Item = &Id> {
-        self.prefixes.iter().map(|prefix| &prefix.id).chain([&self.id])
+        self.parts(View::SEALED).chain([&self.id])
+    }
+
+    /// The names of the profile and of all that it is made of.
+    pub fn closure(&self) -> impl Iterator<Item = &Id> {
+        self.entries().chain(self.objects(View::SEALED))
     }
 
     /// The objects that `view` is made of.
-    pub fn objects(&self, view: super::View) -> impl Iterator<Item = &Id> {
+    pub fn objects(&self, view: View) -> impl Iterator<Item = &Id> {
         self.prefixes.iter().filter(move |prefix| view.shows(prefix.role)).flat_map(|prefix| &prefix.objects)
     }
 }
@@ -79,6 +91,9 @@ pub struct Member {
 pub struct PrefixSummary {
     /// Its name in the store.
     pub id: Id,
+    /// The name of its folder of commands. Where a compiler or tool has none, the profile's own `bin` serves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commands: Option<Id>,
     /// The role of its main package.
     pub role: Role,
     /// What it is made of.

@@ -1,5 +1,7 @@
 //! From a request to a plan. Resolving is offline, and depends on the request and the catalog alone.
 
+mod candidate;
+pub mod key;
 pub mod package;
 pub mod plan;
 mod search;
@@ -15,8 +17,9 @@ use crate::common::error::{Hint, refuse};
 use crate::common::names::Name;
 use crate::host::Platform;
 use crate::spec::{AUTO, Request, Spec, Term};
+use candidate::{Candidate, Choice, Contents};
 use plan::{Given, Package, Plan, REQUIREMENTS};
-use search::{Candidate, Choice, Contents, Search};
+use search::{Outcome, Search};
 
 /// Resolves requests against one catalog.
 #[derive(Clone)]
@@ -29,6 +32,16 @@ pub struct Resolver<'a> {
     pub locked: &'a [Package],
     /// Packages and editions not to use.
     pub passed_over: BTreeSet<(Name, Name)>,
+}
+
+/// What a request resolves to with another edition of one package.
+pub struct Alternative<'a> {
+    /// The resolver that passes over the editions before it.
+    pub resolver: Resolver<'a>,
+    /// The plan.
+    pub plan: Plan,
+    /// That package, as the plan has it.
+    pub package: Package,
 }
 
 impl<'a> Resolver<'a> {
@@ -48,8 +61,8 @@ impl<'a> Resolver<'a> {
         loop {
             let usable = kept.clone();
             let chosen = match Search::new(self, request, &usable).run()? {
-                Ok(chosen) => chosen,
-                Err(conflict) => return Err(self.explain(conflict, request)),
+                Outcome::Found(chosen) => chosen,
+                Outcome::Conflict(conflict) => return Err(self.explain(conflict, request)),
             };
             let mut packages = Vec::new();
             for candidate in &chosen {
@@ -66,27 +79,46 @@ impl<'a> Resolver<'a> {
     }
 
     /// What `request` resolves to as one edition of `package` after another is passed over, best first.
-    pub fn alternatives(&self, request: &Request, package: &Package) -> Vec<(Self, Plan, Package)> {
-        let editions: BTreeSet<&Name> =
-            self.catalog.find(&package.name).iter().flat_map(|entry| &entry.releases).map(|it| &it.edition).collect();
-        let next = |(resolver, _, last): &(Self, Plan, Package)| {
-            let mut resolver = resolver.clone();
-            resolver.passed_over.insert((last.name.clone(), last.edition.clone()));
-            let is_open = |edition: &&Name| !resolver.passed_over.contains(&(last.name.clone(), (*edition).clone()));
-            let plan = editions.iter().any(is_open).then(|| resolver.resolve(request).ok())??;
-            let package = plan.package(&last.name)?.clone();
-            Some((resolver, plan, package))
-        };
-        let start = (self.clone(), Plan { platform: self.platform, packages: Vec::new() }, package.clone());
-        std::iter::successors(next(&start), next).collect()
+    pub fn alternatives(&self, request: &Request, package: &Package) -> Vec<Alternative<'a>> {
+        let releases = self.catalog.find(&package.name).into_iter().flat_map(|family| &family.releases);
+        let editions: BTreeSet<&Name> = releases.map(|release| &release.edition).collect();
+        let mut alternatives = Vec::new();
+        let mut resolver = self.clone();
+        let mut edition = package.edition.clone();
+        loop {
+            resolver.passed_over.insert((package.name.clone(), edition));
+            let is_open = |edition: &&Name| !resolver.passed_over.contains(&(package.name.clone(), (*edition).clone()));
+            if !editions.iter().any(is_open) {
+                return alternatives;
+            }
+            let Ok(plan) = resolver.resolve(request) else { return alternatives };
+            let Some(other) = plan.package(&package.name).cloned() else { return alternatives };
+            edition = other.edition.clone();
+            alternatives.push(Alternative { resolver: resolver.clone(), plan, package: other });
+        }
+    }
+
+    /// Whether the catalog itself would give `package`, just as it is.
+    pub fn vouches_for(&self, package: &Package) -> bool {
+        let Some(family) = self.catalog.find(&package.name) else { return false };
+        let Ok(spec) = Spec::new([Term::bare(package.name.clone())]) else { return false };
+        let Given { arch, requirements, confined } = package.given.clone();
+        let request = Request { arch, requirements, slim: package.slim, ..spec.into() };
+        let mut releases = family.releases_for(self.platform).filter(|release| release.version == package.version);
+        releases.any(|release| {
+            let own =
+                package::build(family, release, self.platform, package.components.clone(), &BTreeSet::new(), &request);
+            own.is_ok_and(|own| *package == Package { given: Given { confined, ..own.given }, ..own })
+        })
     }
 
     /// Splits names like `cudnn8`, drops terms that another package stands in for, and checks that each term exists.
     pub fn normalise(&self, spec: &Spec) -> Result<Spec> {
-        let (mut terms, mut stand_ins) = (Vec::new(), Vec::new());
+        let mut terms = Vec::new();
+        let mut stand_ins = Vec::new();
         for term in spec.terms() {
-            let term = self.unglue(term);
-            match self.catalog.find(&term.name).and_then(|entry| entry.part_of.clone()) {
+            let term = self.split_version(term);
+            match self.catalog.find(&term.name).and_then(|family| family.part_of.clone()) {
                 Some(whole) if term.version.is_none() && term.edition.is_none() => stand_ins.push(Term::bare(whole)),
                 _ => terms.push(term),
             }
@@ -98,10 +130,12 @@ impl<'a> Resolver<'a> {
     }
 
     /// Reads `cudnn8` as `cudnn-8`, unless there is a package of that name.
-    pub fn unglue(&self, term: &Term) -> Term {
+    pub fn split_version(&self, term: &Term) -> Term {
         let known =
             |name: &Name| self.catalog.names().any(|it| it == name) || self.locked.iter().any(|it| it.name == *name);
-        term.unglued().filter(|split| !known(&term.name) && known(&split.name)).unwrap_or_else(|| term.clone())
+        term.with_version_split()
+            .filter(|split| !known(&term.name) && known(&split.name))
+            .unwrap_or_else(|| term.clone())
     }
 
     fn check_exists(&self, term: &Term) -> Result<()> {
@@ -153,8 +187,8 @@ impl<'a> Resolver<'a> {
                 (package.components == wanted && package.slim == request.slim && package.given == given)
                     .then(|| package.clone())
             }
-            Contents::Catalog(entry, release) => {
-                Some(package::build(entry, release, self.platform, wanted, &typed, request)?)
+            Contents::Catalog(family, release) => {
+                Some(package::build(family, release, self.platform, wanted, &typed, request)?)
             }
         })
     }
@@ -170,11 +204,11 @@ impl<'a> Resolver<'a> {
     fn working_spec(&self, request: &Request) -> Option<Spec> {
         let solve = |spec: Spec| {
             let request = Request { spec, ..request.clone() };
-            let chosen = Search::new(self, &request, &[]).run().ok()?.ok()?;
+            let Ok(Outcome::Found(chosen)) = Search::new(self, &request, &[]).run() else { return None };
             Some(chosen.iter().map(|it| (it.name.clone(), it.version.series())).collect::<Vec<_>>())
         };
         let mut terms = request.spec.terms().to_vec();
-        terms.sort_by_key(|term| std::cmp::Reverse(self.catalog.find(&term.name).map(|entry| entry.role)));
+        terms.sort_by_key(|term| std::cmp::Reverse(self.catalog.find(&term.name).map(|family| family.role)));
         let loosened = terms.iter().find_map(|term| {
             let loose = Term { version: None, edition: None, ..term.clone() };
             let (_, version) =

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::plan::{Given, Object, Package};
-use crate::catalog::Entry;
+use crate::catalog::Family;
 use crate::catalog::manifest::{Pick, Release};
 use crate::catalog::source::{Layout, Source};
 use crate::common::error::{nearest, refuse};
@@ -93,7 +93,7 @@ fn source_keys(pick: &Pick, release: &Release, wanted: &BTreeSet<Name>, slim: bo
 
 /// Builds the package with the components `wanted`, of which the user typed `typed`.
 pub fn build(
-    entry: &Entry,
+    family: &Family,
     release: &Release,
     platform: Platform,
     wanted: BTreeSet<Name>,
@@ -101,11 +101,11 @@ pub fn build(
     request: &Request,
 ) -> Result<Package> {
     let slim = request.slim;
-    let rule = entry.rule(release, platform);
+    let rule = family.rule(release, platform);
     let pick = expand(&rule.pick, release, platform)?;
     let known = components(&pick, release);
     if let Some(unknown) = typed.iter().find(|name| &***name != DEFAULT && !known.contains(name)) {
-        let message = format!("{}-{}@{} has no component `{unknown}`", entry.name, release.version, release.edition);
+        let message = format!("{}-{}@{} has no component `{unknown}`", family.name, release.version, release.edition);
         match nearest(unknown, known.iter().map(|name| &***name)) {
             Some(near) => refuse!("{message}"; "did you mean `{near}`? It has {}", commas(&known)),
             None if known.is_empty() => bail!("{message}; it comes in one piece"),
@@ -114,14 +114,14 @@ pub fn build(
     }
     let objects = source_keys(&pick, release, &wanted, slim)?.into_iter().filter_map(|key| object(&pick, release, key));
     Ok(Package {
-        name: entry.name.clone(),
+        name: family.name.clone(),
         version: release.version.clone(),
         edition: release.edition.clone(),
-        role: entry.role,
+        role: family.role,
         objects: objects.collect(),
         components: wanted,
         slim,
-        given: Given::new(&entry.name, &rule.setup, request),
+        given: Given::new(&family.name, &rule.setup, request),
         stubs: if slim { release.stubs.clone() } else { Vec::new() },
         fits: rule.fits,
         setup: expand(&rule.setup, release, platform)?,

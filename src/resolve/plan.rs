@@ -1,13 +1,13 @@
-//! The result of resolving: everything needed to build a profile, with no catalog at hand.
+//! The result of resolving: everything needed to build a profile, without the catalog.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::key::Inputs;
 use crate::catalog::manifest::{Fits, Role, Setup, Stub};
 use crate::catalog::source::{Layout, Source};
-use crate::common::files::Format;
 use crate::common::is_default;
 use crate::common::names::{Id, Name, RelPath};
 use crate::host::Platform;
@@ -39,10 +39,21 @@ impl Plan {
         self.packages.iter().find(|package| &*package.name == name)
     }
 
+    /// The same plan, with its recipes built confined.
+    #[must_use]
+    pub fn confined(&self) -> Self {
+        let mut plan = self.clone();
+        for package in plan.packages.iter_mut().filter(|package| package.setup.build.is_some()) {
+            package.given.confined = true;
+        }
+        plan
+    }
+
     /// The part of this plan that `package` is built with: what it names, what those name in turn, and the base.
     #[must_use]
     pub fn needed_by(&self, package: &Package) -> Self {
-        let (mut needed, mut open) = (BTreeSet::new(), vec![package]);
+        let mut needed = BTreeSet::new();
+        let mut open = vec![package];
         open.extend(self.in_role(Role::Base));
         while let Some(Package { name, fits, .. }) = open.pop() {
             if needed.insert(name) {
@@ -102,6 +113,9 @@ pub struct Given {
     /// The Python requirements to install.
     #[serde(skip_serializing_if = "is_default")]
     pub requirements: Option<String>,
+    /// Whether it is built confined, which makes another object than a sealed build does. A lock never says so.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confined: bool,
 }
 
 impl Given {
@@ -121,7 +135,7 @@ impl fmt::Display for Package {
     }
 }
 
-/// The recipe for a store object: some files of one archive.
+/// A store object that is some files of one archive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Object {
@@ -139,10 +153,6 @@ impl Object {
     pub fn id(&self) -> Id {
         let Source { version, sha256, ranges, .. } = &self.source;
         let label = format!("{}-{}", self.name, version.as_deref().unwrap_or("0"));
-        let inputs = serde_json::json!({
-            "format": Format, "label": label, "sha256": sha256, "conda": self.source.is_conda(),
-            "ranges": ranges, "layout": self.layout,
-        });
-        Id::of(&inputs, &label)
+        Inputs::Archive { sha256: *sha256, conda: self.source.is_conda(), ranges, layout: &self.layout }.key(&label)
     }
 }

@@ -15,10 +15,10 @@ impl Resolver<'_> {
         let Some((name, wanted)) = torch.toolkit() else {
             refuse!("torch {} in `{}` has no GPU support", torch.version, torch.site_packages.display(); "install a CUDA or ROCm build of it");
         };
-        let (entry, wanted): (_, Version) = (self.catalog.get(name)?, wanted.parse()?);
-        let usable = entry.releases_for(self.platform).filter(|it| it.version.fields(1) == wanted.fields(1));
+        let (family, wanted): (_, Version) = (self.catalog.get(name)?, wanted.parse()?);
+        let usable = family.releases_for(self.platform).filter(|it| it.version.fields(1) == wanted.fields(1));
         let usable =
-            usable.filter(|it| entry.fits(it, self.platform).prefers.keys().any(|name| self.is_compiler(name)));
+            usable.filter(|it| family.fits(it, self.platform).prefers.keys().any(|name| self.is_compiler(name)));
         let series: Vec<Version> = usable.map(|release| release.version.series()).collect();
         // An older compiler's output runs on the newer libraries that the wheel brings, and not always the other way.
         let Some(nearest) = series.iter().filter(|it| **it <= wanted).max().or(series.iter().min()) else {
@@ -40,16 +40,16 @@ impl Resolver<'_> {
     }
 
     fn is_compiler(&self, name: &str) -> bool {
-        self.catalog.find(name).is_some_and(|entry| entry.role == Role::Compiler)
+        self.catalog.find(name).is_some_and(|family| family.role == Role::Compiler)
     }
 
     /// `others` with the terms that fit `torch`. They may narrow those, but not name another major version of a toolkit.
     pub fn fit_with(&self, torch: &Torch, others: &[Term]) -> Result<Spec> {
         let mut spec = self.fit(torch)?;
         let own = spec.clone();
-        for term in others.iter().map(|term| self.unglue(term)) {
+        for term in others.iter().map(|term| self.split_version(term)) {
             let theirs = own.terms().iter().find(|it| it.name == term.name).and_then(|it| it.version.clone());
-            let is_toolkit = self.catalog.find(&term.name).is_some_and(|entry| entry.role == Role::Toolkit);
+            let is_toolkit = self.catalog.find(&term.name).is_some_and(|family| family.role == Role::Toolkit);
             if is_toolkit
                 && theirs
                     .as_ref()

@@ -12,12 +12,13 @@ use landlock::{
 };
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
-use super::metadata::Referee;
+use super::metadata::MetadataCheck;
 use super::supervise::{Entered, Outcome};
-use super::{Job, filter, supervise, view};
+use super::{Job, Purpose, filter, supervise, view};
 use crate::activate::changes::Env;
-use crate::activate::{FALLBACK, LIBRARIES, hooks, use_loader_hook};
+use crate::activate::{FALLBACK, LIBRARIES, embedded, use_loader_shim};
 use crate::common::error::refuse;
 use crate::common::files::file_name;
 use crate::host::driver::Driver;
@@ -40,7 +41,8 @@ pub fn abi() -> Result<i64> {
 }
 
 pub fn run(job: &Job) -> Result<Outcome> {
-    let (store, openings) = (job.sandbox.activation.store, job.sandbox.openings);
+    let store = job.sandbox.activation.store;
+    let openings = job.sandbox.openings;
     let mut writable: Vec<PathBuf> = job.writable().collect();
     if let Some(folder) = writable.iter().find(|folder| store.home().starts_with(folder)) {
         refuse!(
@@ -48,21 +50,25 @@ pub fn run(job: &Job) -> Result<Outcome> {
             "build in a subfolder, or move `GPUSTORE_HOME` out of it"
         );
     }
+    if let Some(bind) = job.read_only().find(|bind| writable.iter().any(|folder| bind.starts_with(folder))) {
+        refuse!(
+        "`{}` is inside a folder that the build can write, where Landlock could not keep it read-only", bind.display();
+        "move it out of that folder, or leave that `--bind` out"
+        );
+    }
     writable.extend(["tmp", "home"].map(|name| job.scratch.path().join(name)));
-    let hooks = hooks::folder(store)?;
+    let embedded = embedded::folder(store)?;
     let driver = job.driver();
-    let (env, abi) = (environment(job, &hooks, &driver)?, abi()?);
+    let env = environment(job, &embedded, &driver)?;
+    let abi = abi()?;
     supervise::call(CloneFlags::empty(), || {
         nix::sys::prctl::set_child_subreaper(true)?;
         std::env::set_current_dir(job.folder)?;
-        let mut rules = Some(rules(job, &writable, &hooks, &driver)?);
-        let mut command = supervise::command(job.command, &env)?;
+        let mut rules = Some(rules(job, &writable, &embedded, &driver)?);
+        let mut command = supervise::command(job, &env)?;
         let mut restrict = move || {
-            let status = rules.take().map(RulesetCreated::restrict_self).transpose()?;
-            ensure!(
-                status.is_some_and(|status| status.ruleset != RulesetStatus::NotEnforced),
-                "Landlock is not enforced"
-            );
+            let status = rules.take().context("the rules were used before")?.restrict_self()?;
+            ensure!(status.ruleset != RulesetStatus::NotEnforced, "Landlock is not enforced");
             drop_capabilities()
         };
         // Only the command is restricted: the guard must read its memory, and be out of its reach.
@@ -73,20 +79,21 @@ pub fn run(job: &Job) -> Result<Outcome> {
         if !openings.network {
             filter::install(&filter::network(abi >= GUARDS_UNIX_SOCKETS)?)?;
         }
-        let referee = Referee::install(writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect())?;
-        Ok(Entered { command, referee: Some(referee) })
+        let metadata_check = MetadataCheck::install(writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect())?;
+        Ok(Entered { command, metadata_check: Some(metadata_check) })
     })
 }
 
-fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
+fn environment(job: &Job, embedded: &Path, driver: &Driver) -> Result<Env> {
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     let scratch = job.scratch.path();
-    let (home, base) =
-        (scratch.join("home"), job.sandbox.activation.holder.path(Shelf::Host, job.sandbox.activation.summary.base()?));
-    let mut env = view::fixed_env(job.folder, &home, &scratch.join("tmp"), hooks);
+    let activation = &job.sandbox.activation;
+    let home = scratch.join("home");
+    let base = activation.profile_store.path(Shelf::Profiles, activation.summary.base()?);
+    let mut env = view::fixed_env(job.folder, &home, &scratch.join("tmp"), embedded);
     env.extend(job.opened_env(job.certificates().as_deref()));
-    // By name, through the loader hook: `LD_PRELOAD` cannot hold a path with a space.
-    env.insert("LD_PRELOAD".into(), hooks::NVCC.into());
+    // By name, through the loader shim: `LD_PRELOAD` cannot hold a path with a space.
+    env.insert("LD_PRELOAD".into(), embedded::SANDBOX.into());
 
     let driver_folder = scratch.join("driver");
     fs_err::create_dir(&driver_folder)?;
@@ -95,23 +102,29 @@ fn environment(job: &Job, hooks: &Path, driver: &Driver) -> Result<Env> {
         fs_err::os::unix::fs::symlink(file, driver_folder.join(name))?;
     }
 
-    let mut changes = job.sandbox.activation.common(View::Confined, &home.join(".cache"));
-    use_loader_hook(&mut changes, hooks);
+    let mut changes = activation.common(View::CONFINED, &home.join(".cache"));
+    if job.purpose != Purpose::Declared {
+        activation.check_build_folders(&mut changes, View::CONFINED, embedded);
+    }
+    use_loader_shim(&mut changes, embedded);
     changes.paths.entry("PATH".into()).or_default().extend([base.join("bin"), driver_folder.clone()].map(text));
     // The host's copies cannot be read, so the fallbacks move up.
     let fallbacks = changes.paths.remove(FALLBACK).unwrap_or_default();
     let libraries = changes.paths.entry(LIBRARIES.into()).or_default();
-    libraries
-        .extend([driver_folder, hooks.into()].map(text).into_iter().chain(fallbacks).chain([text(base.join("lib"))]));
+    libraries.extend(
+        [driver_folder, embedded.into()].map(text).into_iter().chain(fallbacks).chain([text(base.join("lib"))]),
+    );
     changes.set.extend(job.sandbox.openings.declared());
     Ok(changes.over(env))
 }
 
-fn rules(job: &Job, writable: &[PathBuf], hooks: &Path, driver: &Driver) -> Result<RulesetCreated> {
-    let (store, openings) = (job.sandbox.activation.holder, job.sandbox.openings);
+fn rules(job: &Job, writable: &[PathBuf], embedded: &Path, driver: &Driver) -> Result<RulesetCreated> {
+    let store = job.sandbox.activation.profile_store;
+    let openings = job.sandbox.openings;
     let mut readable: Vec<PathBuf> =
-        job.sandbox.activation.summary.entries().map(|id| store.path(Shelf::Host, id)).collect();
-    readable.extend([hooks.into(), job.scratch.path().join("driver")]);
+        job.sandbox.activation.summary.entries().map(|id| store.path(Shelf::Profiles, id)).collect();
+    // A build folder may name the files of an earlier release.
+    readable.extend([embedded.parent().unwrap_or(embedded).into(), job.scratch.path().join("driver")]);
     readable.extend(host_libc::files().into_iter().chain(PLACES.confined_reads.iter().cloned()));
     readable.extend(openings.bind.iter().map(|bind| bind.path.clone()));
     readable.extend(driver.libraries.values().chain(&driver.programs).cloned());
@@ -149,17 +162,12 @@ fn rules(job: &Job, writable: &[PathBuf], hooks: &Path, driver: &Driver) -> Resu
 
 /// Leaves a root caller only the right to write files that others own, as in a container's mounted checkout.
 fn drop_capabilities() -> Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    /// `CAP_CHOWN`, `CAP_DAC_OVERRIDE` and `CAP_FOWNER`.
-    const KEPT: u32 = 0b1011;
-    let mut header = [VERSION_3, 0];
-    // Effective, permitted and inheritable, for the low and the high 32 capabilities.
-    let mut sets = [0_u32; 6];
-    // SAFETY: both arrays have the layout that version 3 of these calls expects.
-    unsafe {
-        Errno::result(libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets))?;
-        sets = [sets[0] & KEPT, sets[1] & KEPT, 0, 0, 0, 0];
-        Errno::result(libc::syscall(libc::SYS_capset, &raw mut header, &raw const sets))?;
-    }
-    Ok(())
+    let kept = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+    let now = capabilities(None)?;
+    let fewer = CapabilitySets {
+        effective: now.effective & kept,
+        permitted: now.permitted & kept,
+        inheritable: CapabilitySet::empty(),
+    };
+    Ok(set_capabilities(None, fewer)?)
 }

@@ -62,18 +62,18 @@ const CALLS: &[(i64, Naming)] = &[
 nix::ioctl_readwrite!(receive, b'!', 0, libc::seccomp_notif);
 nix::ioctl_readwrite!(send, b'!', 1, libc::seccomp_notif_resp);
 
-pub struct Referee {
+pub struct MetadataCheck {
     listener: OwnedFd,
     writable: Vec<PathBuf>,
 }
 
-impl AsFd for Referee {
+impl AsFd for MetadataCheck {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
 }
 
-impl Referee {
+impl MetadataCheck {
     /// From here on, this process must make none of these calls itself: it would wait for its own answer.
     pub fn install(writable: Vec<PathBuf>) -> Result<Self> {
         Ok(Self { listener: filter::refer(CALLS.iter().map(|(call, _)| *call))?, writable })
@@ -83,6 +83,7 @@ impl Referee {
     pub fn answer(&self) {
         // SAFETY: the kernel wants this structure zeroed, and fills it in.
         let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: `call` is the structure that this request takes.
         if unsafe { receive(self.listener.as_raw_fd(), &raw mut call) }.is_err() {
             return;
         }
@@ -102,7 +103,8 @@ impl Referee {
 
 /// The real path of the file that `call` is about.
 fn target(call: &libc::seccomp_notif) -> io::Result<PathBuf> {
-    let (process, arguments) = (PathBuf::from(format!("/proc/{}", call.pid)), call.data.args);
+    let process = PathBuf::from(format!("/proc/{}", call.pid));
+    let arguments = call.data.args;
     let (_, naming) =
         CALLS.iter().find(|(number, _)| *number == i64::from(call.data.nr)).ok_or(ErrorKind::Unsupported)?;
     let (descriptor, address, follow) = match *naming {

@@ -3,16 +3,15 @@
 //! A build is *sealed* by namespaces. Where those are denied it is *confined* by Landlock and seccomp,
 //! which is weaker: it runs on the host's loader, C library and `/bin/sh`, at host paths.
 
+mod choose;
 mod confined;
 mod filter;
-mod kind;
 mod metadata;
 mod mounts;
 mod openings;
-pub mod recipe;
+mod process;
 mod sealed;
 mod supervise;
-pub mod task;
 pub mod view;
 
 use std::ffi::OsString;
@@ -23,11 +22,14 @@ use anyhow::{Result, ensure};
 use crate::activate::Activation;
 use crate::activate::changes::Env;
 use crate::common::error::refuse;
+use crate::common::vendors::VENDORS;
 use crate::common::{dirs, report};
 use crate::host::PLACES;
 use crate::host::driver::Driver;
+use crate::profile::View;
+use crate::resolve::key::Isolation;
 use crate::store::scratch::Scratch;
-pub use kind::{Kind, remedy};
+pub use choose::{choose, demanded, probe, remedy, would_seal};
 pub use openings::{Bind, Openings};
 use supervise::{Outcome, SANDBOX_FAILED};
 
@@ -42,17 +44,33 @@ pub fn bash(script: &str) -> Vec<OsString> {
 /// A profile made ready to run commands in.
 pub struct Sandbox<'a> {
     /// How it is kept from the host.
-    pub kind: Kind,
+    pub isolation: Isolation,
     /// The profile, built for that kind's view.
     pub activation: Activation<'a>,
     /// What it lets in.
     pub openings: &'a Openings,
 }
 
+/// Who or what a command is run for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A command that the user typed, in a folder that outlasts it.
+    Command,
+    /// The same, with a prompt.
+    Shell,
+    /// A task or recipe, whose result must depend on its key alone. Its folder is new, and it reads no input.
+    Declared,
+}
+
+/// Where a command that is run in `folder` sees it.
+pub fn folder_inside(isolation: Isolation, folder: &Path) -> &Path {
+    if isolation == Isolation::Sealed { view::PROJECT.as_ref() } else { folder }
+}
+
 impl Sandbox<'_> {
     /// Runs `command` in `folder`, the only place where its writes last, and returns its exit status.
-    pub fn run(&self, folder: &Path, command: &[OsString], interactive: bool) -> Result<u8> {
-        Ok(match self.enter(folder, command, interactive)? {
+    pub fn run(&self, folder: &Path, command: &[OsString], purpose: Purpose) -> Result<u8> {
+        Ok(match self.enter(folder, command, purpose)? {
             Outcome::Ran(status) => status,
             Outcome::NotEntered(message) => {
                 report::always(message);
@@ -62,14 +80,14 @@ impl Sandbox<'_> {
     }
 
     /// Like [`Self::run`], but says nothing and returns `None` if the sandbox cannot be made.
-    pub fn try_run(&self, folder: &Path, command: &[OsString], interactive: bool) -> Result<Option<u8>> {
-        Ok(match self.enter(folder, command, interactive)? {
+    pub fn try_run(&self, folder: &Path, command: &[OsString], purpose: Purpose) -> Result<Option<u8>> {
+        Ok(match self.enter(folder, command, purpose)? {
             Outcome::Ran(status) => Some(status),
             Outcome::NotEntered(_) => None,
         })
     }
 
-    fn enter(&self, folder: &Path, command: &[OsString], interactive: bool) -> Result<Outcome> {
+    fn enter(&self, folder: &Path, command: &[OsString], purpose: Purpose) -> Result<Outcome> {
         let Activation { store, summary, .. } = self.activation;
         if let Some(compiler) = &summary.host_compiler {
             refuse!("a sandbox cannot use the host's {}", compiler.program; "leave `+{}-host` out", compiler.program);
@@ -79,18 +97,21 @@ impl Sandbox<'_> {
             "a build in `/` would leave nothing sandboxed; change to the project's folder"
         );
         let scratch = store.scratch()?;
-        let job =
-            Job { sandbox: self, folder: &fs_err::canonicalize(folder)?, scratch: &scratch, command, interactive };
-        let in_store = job
-            .writable()
-            .find(|path| path.starts_with(store.home()) && !path.starts_with(store.area(crate::store::Area::Scratch)));
-        ensure!(in_store.is_none(), "a build cannot write inside the store at `{}`", store.home().display());
+        let job = Job { sandbox: self, folder: &fs_err::canonicalize(folder)?, scratch: &scratch, command, purpose };
+        let is_stored = |path: PathBuf| {
+            path.starts_with(store.home()) && !path.starts_with(store.area(crate::store::Area::Scratch))
+        };
+        ensure!(
+            !job.writable().any(is_stored),
+            "a build cannot write inside the store at `{}`",
+            store.home().display()
+        );
         for name in ["tmp", "home"] {
             fs_err::create_dir(scratch.path().join(name))?;
         }
-        match self.kind {
-            Kind::Namespaces => sealed::run(&job),
-            Kind::Landlock => confined::run(&job),
+        match self.isolation {
+            Isolation::Sealed => sealed::run(&job),
+            Isolation::Confined => confined::run(&job),
         }
     }
 }
@@ -101,7 +122,7 @@ struct Job<'a> {
     folder: &'a Path,
     scratch: &'a Scratch,
     command: &'a [OsString],
-    interactive: bool,
+    purpose: Purpose,
 }
 
 impl Job<'_> {
@@ -111,14 +132,20 @@ impl Job<'_> {
         [self.folder.to_owned()].into_iter().chain(binds.filter_map(|bind| bind.path.canonicalize().ok()))
     }
 
+    /// The real paths of the read-only binds.
+    fn read_only(&self) -> impl Iterator<Item = PathBuf> {
+        let binds = self.sandbox.openings.bind.iter().filter(|bind| !bind.writable);
+        binds.filter_map(|bind| bind.path.canonicalize().ok())
+    }
+
     /// What `--gpu` lets in; nothing without it.
     fn driver(&self) -> Driver {
-        let Sandbox { kind, activation, openings } = self.sandbox;
+        let Sandbox { isolation, activation, openings } = self.sandbox;
         if !openings.gpu {
             return Driver::default();
         }
         activation.warn_of_old_driver();
-        Driver::find(activation.own_driver(kind.view()))
+        Driver::find(activation.own_driver(View::Inside(*isolation)))
     }
 
     /// The host's bundle of trusted certificates, if the network is open.
@@ -140,15 +167,10 @@ impl Job<'_> {
             );
         }
         if self.sandbox.openings.gpu {
-            // A scheduler's choice of GPUs must hold inside too.
-            env.extend(
-                ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
-                    .into_iter()
-                    .filter_map(from_host),
-            );
+            env.extend(VENDORS.device_variables.iter().filter_map(|name| from_host(name)));
         }
-        if self.interactive {
-            let word = if self.sandbox.kind == Kind::Namespaces { "sealed" } else { "confined" };
+        if self.purpose == Purpose::Shell {
+            let word = self.sandbox.isolation;
             env.insert("PS1".into(), format!(r"({word} {}) \w \$ ", self.sandbox.activation.summary.id.label()));
             env.extend(from_host("TERM"));
         }

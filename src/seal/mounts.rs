@@ -7,17 +7,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::statvfs::{FsFlags, statvfs};
+use procfs::FromRead;
+use procfs::process::MountInfos;
 
 const NONE: Option<&str> = None;
 
 /// A root being assembled. Its methods take paths as they will be seen inside.
-pub struct Root {
+pub struct NewRoot {
     at: PathBuf,
     /// The last folder that was made or checked. Neighbours come together, so most paths need no look.
     last: RefCell<PathBuf>,
 }
 
-impl Root {
+impl NewRoot {
     /// Starts an empty root over the folder `at`, in a mount namespace that is already our own.
     pub fn new(at: &Path) -> Result<Self> {
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).context("cannot make mounts private")?;
@@ -29,7 +31,8 @@ impl Root {
     /// Where `inside` is for now, with the folders above it made.
     fn place(&self, inside: impl AsRef<Path>) -> Result<PathBuf> {
         let inside = inside.as_ref();
-        let (mut place, mut last) = (self.at.clone(), self.last.borrow_mut());
+        let mut place = self.at.clone();
+        let mut last = self.last.borrow_mut();
         for part in inside.iter().filter(|part| *part != "/") {
             if !last.starts_with(&place) {
                 match place.symlink_metadata() {
@@ -93,13 +96,14 @@ impl Root {
     /// Shows `host` and every mount below it, read-only.
     pub fn bind_tree_read_only(&self, host: &Path, inside: &Path) -> Result<()> {
         let top = self.bind(host, inside)?;
-        let table = String::from_utf8_lossy(&fs_err::read("/proc/self/mountinfo")?).into_owned();
+        let table: MountInfos = FromRead::from_file("/proc/self/mountinfo")?;
+        // The kernel escapes these characters, and the parser leaves them so.
         let unescape = |path: &str| {
             PathBuf::from(
                 path.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\"),
             )
         };
-        let points = table.lines().filter_map(|line| line.split(' ').nth(4)).map(unescape);
+        let points = table.iter().map(|mount| unescape(&mount.mount_point.to_string_lossy()));
         // What cannot be reached cannot be written either.
         points
             .filter(|point| point.starts_with(&top) && *point != top && point.exists())

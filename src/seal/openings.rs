@@ -33,9 +33,9 @@ impl FromStr for Bind {
 
 /// A variable that a build may see: `NAME=VALUE`, or `NAME` for the caller's value.
 #[derive(Clone, Debug)]
-pub struct Declared(Variable, Option<String>);
+pub struct PassedVariable(Variable, Option<String>);
 
-impl FromStr for Declared {
+impl FromStr for PassedVariable {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -62,7 +62,7 @@ pub struct Openings {
     pub bind: Vec<Bind>,
     /// Pass a variable, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
-    pub env: Vec<Declared>,
+    pub env: Vec<PassedVariable>,
 }
 
 impl Openings {
@@ -73,6 +73,6 @@ impl Openings {
 
     /// The variables that were declared and have values.
     pub fn declared(&self) -> Env {
-        self.env.iter().filter_map(|Declared(name, value)| Some((name.to_string(), value.clone()?))).collect()
+        self.env.iter().filter_map(|PassedVariable(name, value)| Some((name.to_string(), value.clone()?))).collect()
     }
 }

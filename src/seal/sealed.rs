@@ -1,7 +1,7 @@
 //! The sealed view: new namespaces, and a root that holds only the profile and the project.
 
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result, bail};
@@ -9,19 +9,19 @@ use nix::errno::Errno;
 use nix::mount::MsFlags;
 use nix::sched::CloneFlags;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
-use nix::sys::wait::waitpid;
 use nix::unistd::{Gid, Uid};
 
-use super::mounts::Root;
+use super::mounts::NewRoot;
 use super::supervise::{Entered, Outcome};
-use super::view::{self, HOME, HOOKS, ID, Links, PROJECT};
-use super::{HOST_NAME, Job, filter, supervise};
+use super::view::{self, EMBEDDED, HOME, ID, Links, PROJECT};
+use super::{HOST_NAME, Job, filter, process, supervise};
 use crate::activate::changes::Env;
-use crate::activate::hooks;
+use crate::activate::embedded;
+use crate::common::error::refuse;
 use crate::common::files::file_name;
 use crate::host::PLACES;
 use crate::profile::SEALED_ROOT;
-use crate::store::{Area, Shelf};
+use crate::store::Shelf;
 
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const DRIVER_PROGRAMS: &str = "/run/driver/bin";
@@ -62,16 +62,18 @@ pub fn probe() -> Result<()> {
     // Clusters often allow every namespace but the network's.
     let namespaces = NAMESPACES | CloneFlags::CLONE_NEWNET;
     // Copying this process's memory would cost more than the rest.
-    let flags = namespaces | CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
-    let child = supervise::start(flags, attempt).context("namespaces cannot be made")?;
-    match supervise::exit_code(waitpid(child, None)?) {
-        Some(0) => Ok(()),
-        code => bail!("namespaces cannot be used: {}", Errno::from_raw(code.unwrap_or(1).into())),
+    // SAFETY: the child makes a few system calls while this thread waits. It allocates as this thread would.
+    let child = unsafe { process::start(namespaces | process::BORROW_MEMORY, attempt) };
+    match process::finish(child.context("namespaces cannot be made")?)? {
+        0 => Ok(()),
+        code => bail!("namespaces cannot be used: {}", Errno::from_raw(code.into())),
     }
 }
 
 pub fn run(job: &Job) -> Result<Outcome> {
-    let (owner, hooks) = (owner(), &hooks::folder(job.sandbox.activation.store)?);
+    check_binds(job)?;
+    let owner = owner();
+    let embedded = &embedded::folder(job.sandbox.activation.store)?;
     supervise::call(NAMESPACES, || {
         map_identity(owner)?;
         // Otherwise the command could read the caller's variables in `/proc/1/environ`.
@@ -79,8 +81,9 @@ pub fn run(job: &Job) -> Result<Outcome> {
         let (to_builder, links) = std::sync::mpsc::channel();
         // Threads share their root, but each has its own network and filters: the command gets this one's.
         let env = std::thread::scope(|scope| {
-            let builder = std::thread::Builder::new().spawn_scoped(scope, move || enter_root(job, hooks, &links));
-            let (builder, env) = (builder.context("cannot start a thread")?, environment(job));
+            let builder = std::thread::Builder::new().spawn_scoped(scope, move || enter_root(job, embedded, &links));
+            let builder = builder.context("cannot start a thread")?;
+            let env = environment(job);
             // The host's files go away once the builder has this. If it has failed, `join` says why.
             let _ = to_builder.send(view::links(&job.sandbox.activation, &env));
             nix::unistd::sethostname(HOST_NAME)?;
@@ -91,16 +94,32 @@ pub fn run(job: &Job) -> Result<Outcome> {
             builder.join().expect("building the root does not panic").map(|()| env)
         })?;
         // Its capabilities go at `exec`, since its id is not 0.
-        Ok(Entered { command: supervise::command(job.command, &env)?, referee: None })
+        Ok(Entered { command: supervise::command(job, &env)?, metadata_check: None })
     })
 }
 
+/// Fails if a bind would cover the sandbox's own programs or C library.
+fn check_binds(job: &Job) -> Result<()> {
+    for bind in &job.sandbox.openings.bind {
+        if ["/usr/bin", "/usr/lib64", "/lib64", "/bin", SEALED_ROOT]
+            .iter()
+            .any(|own| Path::new(own).starts_with(&bind.path))
+        {
+            refuse!(
+            "binding `{}` would hide the sandbox's own programs and C library", bind.path.display();
+            "bind only the folder that the build needs, such as `/usr/share/NAME`, or use `gpustore run` to build over the host"
+            );
+        }
+    }
+    Ok(())
+}
+
 /// Builds the root and moves into the project there.
-fn enter_root(job: &Job, hooks: &Path, links: &Receiver<Result<Links>>) -> Result<()> {
+fn enter_root(job: &Job, embedded: &Path, links: &Receiver<Result<Links>>) -> Result<()> {
     // Any folder serves that is sure to be there, and that nothing is bound from.
-    let root = Root::new(&job.sandbox.activation.store.area(Area::Locks))?;
+    let root = NewRoot::new(&job.sandbox.activation.profile_store.shelf(Shelf::Objects))?;
     add_system(&root, job)?;
-    add_closure(&root, job, hooks)?;
+    add_closure(&root, job, embedded)?;
     links.recv()??.iter().try_for_each(|(path, target)| root.link(path, target))?;
     add_host_paths(&root, job)?;
     root.enter()?;
@@ -121,7 +140,7 @@ fn leave_network() -> nix::Result<()> {
 }
 
 fn environment(job: &Job) -> Env {
-    let mut env = view::environment(&job.sandbox.activation);
+    let mut env = view::environment(&job.sandbox.activation, job.purpose);
     env.extend(job.opened_env(job.certificates().map(|_| Path::new(CERTIFICATES))));
     if job.sandbox.openings.gpu {
         env.entry("PATH".into()).or_default().extend([":", DRIVER_PROGRAMS]);
@@ -131,7 +150,7 @@ fn environment(job: &Job) -> Env {
 }
 
 /// `/proc`, `/dev`, `/etc`, `/tmp` and the home folder, and the driver and network settings if asked for.
-fn add_system(root: &Root, job: &Job) -> Result<()> {
+fn add_system(root: &NewRoot, job: &Job) -> Result<()> {
     root.fresh("/proc", "proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
     // The host's root user could write these even from a user namespace.
     ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"]
@@ -156,7 +175,9 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
         if path.ends_with("hosts") { hosts.extend(bytes) } else { root.write(path, &bytes)? }
     }
     root.write("/etc/hosts", &hosts)?;
-    job.certificates().map(|bundle| root.bind_read_only(bundle, CERTIFICATES)).transpose()?;
+    if let Some(bundle) = job.certificates() {
+        root.bind_read_only(bundle, CERTIFICATES)?;
+    }
 
     if job.sandbox.openings.gpu {
         let driver = job.driver();
@@ -175,25 +196,30 @@ fn add_system(root: &Root, job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// The closure and the hooks, under `/gpustore`.
-fn add_closure(root: &Root, job: &Job, hooks: &Path) -> Result<()> {
+/// The closure and the shims, under `/gpustore`.
+fn add_closure(root: &NewRoot, job: &Job, embedded: &Path) -> Result<()> {
     let activation = &job.sandbox.activation;
     for id in activation.summary.entries() {
-        root.bind_read_only(activation.holder.path(Shelf::Sealed, id), Path::new(SEALED_ROOT).join(id))?;
+        root.bind_read_only(activation.profile_store.path(Shelf::SealedProfiles, id), Path::new(SEALED_ROOT).join(id))?;
     }
-    root.bind_read_only(hooks, HOOKS)
+    root.bind_read_only(embedded, EMBEDDED)
 }
 
 /// The project and the user's binds. Wherever the store lies inside one, it is covered.
-fn add_host_paths(root: &Root, job: &Job) -> Result<()> {
-    let mut paths = vec![(job.folder.to_owned(), Path::new(PROJECT), true)];
+fn add_host_paths(root: &NewRoot, job: &Job) -> Result<()> {
+    let mut paths = vec![(job.folder.to_owned(), PathBuf::from(PROJECT), true)];
     for bind in &job.sandbox.openings.bind {
-        paths.push((fs_err::canonicalize(&bind.path)?, &bind.path, bind.writable));
+        let host = fs_err::canonicalize(&bind.path)?;
+        // The project shows it a second time, where it must be no more writable.
+        if let Ok(within) = host.strip_prefix(job.folder) {
+            paths.push((host.clone(), Path::new(PROJECT).join(within), bind.writable));
+        }
+        paths.push((host, bind.path.clone(), bind.writable));
     }
     // An outer path mounted later would hide an inner one.
-    paths.sort_by_key(|(_, inside, _)| *inside);
+    paths.sort_by(|(_, one, _), (_, other, _)| one.cmp(other));
     for (host, inside, writable) in paths {
-        if writable { root.bind(&host, inside).map(drop) } else { root.bind_tree_read_only(&host, inside) }?;
+        if writable { root.bind(&host, &inside).map(drop) } else { root.bind_tree_read_only(&host, &inside) }?;
         if let Ok(store) = job.sandbox.activation.store.home().strip_prefix(&host) {
             root.fresh(inside.join(store), "tmpfs", MsFlags::MS_RDONLY, "")?;
         }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::USER;
+use super::{Purpose, USER};
 use crate::activate::changes::Env;
-use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, hooks, use_loader_hook};
+use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, embedded, use_loader_shim};
 use crate::common::files::{children, file_name};
+use crate::common::names::Id;
 use crate::profile::{SEALED_ROOT, View};
 use crate::store::Shelf;
 use crate::unpack::write::EPOCH;
@@ -17,8 +18,8 @@ use crate::unpack::write::EPOCH;
 pub const PROJECT: &str = "/build";
 /// Its home.
 pub const HOME: &str = "/home/builder";
-/// Where the hooks are.
-pub const HOOKS: &str = "/gpustore/hooks";
+/// Where the shims are.
+pub const EMBEDDED: &str = "/gpustore/hooks";
 /// The build's user and group id, whoever runs it.
 pub const ID: u32 = 1000;
 /// The folder of the base whose contents appear at `/`.
@@ -30,7 +31,7 @@ pub fn accounts() -> [(&'static str, String); 2] {
 }
 
 /// The variables that every sandbox has, whatever its profile. The arguments are paths as the command sees them.
-pub(super) fn fixed_env(folder: &Path, home: &Path, tmp: &Path, hooks: &Path) -> Env {
+pub(super) fn fixed_env(folder: &Path, home: &Path, tmp: &Path, embedded: &Path) -> Env {
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let fixed = [
         ("PWD", text(folder)),
@@ -43,20 +44,32 @@ pub(super) fn fixed_env(folder: &Path, home: &Path, tmp: &Path, hooks: &Path) ->
         ("TZ", "UTC".into()),
         ("SOURCE_DATE_EPOCH", EPOCH.to_string()),
         ("PYTHONHASHSEED", "0".into()),
-        ("CMAKE_TOOLCHAIN_FILE", text(&hooks.join(hooks::CMAKE))),
+        ("CMAKE_TOOLCHAIN_FILE", text(&embedded.join(embedded::CMAKE))),
     ];
     fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
+/// The digest of all that every sandbox of this release adds to a profile.
+pub fn surroundings() -> Id {
+    let env = fixed_env(PROJECT.as_ref(), HOME.as_ref(), "/tmp".as_ref(), EMBEDDED.as_ref());
+    Id::of(&(env, accounts(), super::HOST_NAME, embedded::SOURCES_DIGEST), "")
+}
+
 /// The whole environment, before any opening.
-pub fn environment(activation: &Activation) -> Env {
-    let mut env = fixed_env(PROJECT.as_ref(), HOME.as_ref(), "/tmp".as_ref(), HOOKS.as_ref());
-    env.extend([("PATH".into(), "/usr/bin".into()), ("LD_PRELOAD".into(), format!("{HOOKS}/{}", hooks::NVCC))]);
-    let mut changes = activation.common(View::Sealed, &Path::new(HOME).join(".cache"));
+pub fn environment(activation: &Activation, purpose: Purpose) -> Env {
+    let mut env = fixed_env(PROJECT.as_ref(), HOME.as_ref(), "/tmp".as_ref(), EMBEDDED.as_ref());
+    env.extend([
+        ("PATH".into(), "/usr/bin".into()),
+        ("LD_PRELOAD".into(), format!("{EMBEDDED}/{}", embedded::SANDBOX)),
+    ]);
+    let mut changes = activation.common(View::SEALED, &Path::new(HOME).join(".cache"));
     changes.evict_toolkits = false;
-    // With no host to outrank, the loader's default folders do. The hook only explains what slim left out.
+    if purpose != Purpose::Declared {
+        activation.check_build_folders(&mut changes, View::SEALED, EMBEDDED.as_ref());
+    }
+    // With no host to outrank, the loader's default folders do. The shim only explains what slim left out.
     if changes.set.contains_key(SLIM_STUBS) {
-        use_loader_hook(&mut changes, HOOKS.as_ref());
+        use_loader_shim(&mut changes, EMBEDDED.as_ref());
     }
     changes.over(env)
 }
@@ -65,11 +78,12 @@ pub fn environment(activation: &Activation) -> Env {
 pub type Links = BTreeMap<PathBuf, PathBuf>;
 
 /// Links into the closure from where programs expect things.
-pub fn links(Activation { holder, summary, .. }: &Activation, env: &Env) -> Result<Links> {
-    let (sealed, mut links) = (Path::new(SEALED_ROOT), BTreeMap::new());
+pub fn links(Activation { profile_store, summary, .. }: &Activation, env: &Env) -> Result<Links> {
+    let sealed = Path::new(SEALED_ROOT);
+    let mut links = BTreeMap::new();
     let mut link = |path: &Path, target: PathBuf| _ = links.entry(path.to_owned()).or_insert(target);
     let base = summary.base()?;
-    let base_root = holder.path(Shelf::Sealed, base).join(BASE_ROOT);
+    let base_root = profile_store.path(Shelf::SealedProfiles, base).join(BASE_ROOT);
     for entry in walkdir::WalkDir::new(&base_root) {
         let entry = entry?;
         let path = entry.path().strip_prefix(&base_root)?;
@@ -89,7 +103,7 @@ pub fn links(Activation { holder, summary, .. }: &Activation, env: &Env) -> Resu
     }
     for folder in folders {
         let Ok(inside) = folder.strip_prefix(sealed) else { continue };
-        for name in children(&holder.shelf(Shelf::Sealed).join(inside))?
+        for name in children(&profile_store.shelf(Shelf::SealedProfiles).join(inside))?
             .iter()
             .map(|path| file_name(path))
             .filter(|name| name.contains(".so."))

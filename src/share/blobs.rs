@@ -16,7 +16,7 @@ use crate::unpack::write::{buffer, write_at};
 pub type Get<'a> = &'a (dyn Fn(&str, Vec<u8>) -> Result<Vec<u8>> + Sync);
 
 /// Where some bytes of a blob go.
-pub struct Place {
+pub struct Destination {
     pub file: PathBuf,
     pub file_size: u64,
     pub at: u64,
@@ -30,7 +30,7 @@ pub fn open(path: &Path) -> std::io::Result<File> {
 
 /// Writes `blobs`, starting them in order. Meanwhile it tells `written` how many of the first are complete.
 pub fn write_all(
-    blobs: &[(Digest, Vec<Place>)],
+    blobs: &[(Digest, Vec<Destination>)],
     get: Get,
     progress: &Progress,
     mut written: impl FnMut(usize) -> Result<()>,
@@ -40,14 +40,14 @@ pub fn write_all(
         let (mut decoder, mut frame, mut decoded) = (zstd::bulk::Decompressor::new()?, Vec::new(), buffer(BLOB)?);
         loop {
             let number = next.fetch_add(1, Ordering::Relaxed);
-            let Some((digest, places)) = blobs.get(number) else { return Ok(()) };
+            let Some((digest, destinations)) = blobs.get(number) else { return Ok(()) };
             let path = digest.blob_path();
             frame = get(&path, frame)?;
             ensure!(Digest::of(&frame) == *digest, "`{path}` is damaged or was altered");
             let size = decoder
                 .decompress_to_buffer(&frame, &mut decoded[..])
                 .with_context(|| format!("cannot decode `{path}`"))?;
-            for Place { file, file_size, at, piece: Piece(_, offset, count) } in places {
+            for Destination { file, file_size, at, piece: Piece(_, offset, count) } in destinations {
                 let part = decoded[..size].get(*offset as usize..).and_then(|rest| rest.get(..*count as usize));
                 write_at(&open(file)?, *file_size, part.context("its index points outside a blob")?, *at)?;
                 progress.advance(*count as usize);

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
+use super::assemble::{self, assemble};
 use super::pack::{self, Digest, MAX_BLOB, MAX_INDEX, Packed, Packer};
-use super::unpack::unpack;
-use crate::common::files::{Format, write_atomic_with};
+use crate::common::files::write_atomic_with;
+use crate::common::formats::BundleFormat;
 use crate::common::names::Id;
 use crate::resolve::plan::Plan;
 use crate::store::{Shelf, Store};
@@ -21,7 +22,7 @@ const INDEX: &str = "index.json.zst";
 
 #[derive(Serialize, Deserialize)]
 struct Index {
-    format: Format,
+    format: BundleFormat,
     plans: Vec<Plan>,
     objects: Vec<Packed>,
 }
@@ -40,7 +41,7 @@ pub fn write(store: &Store, plans: Vec<Plan>, ids: &BTreeSet<Id>, path: &Path) -
         };
         let mut packer = Packer::default();
         let objects = ids.iter().map(|id| packer.pack(store, id, &put)).collect::<Result<_>>()?;
-        let index = pack::encode(&Index { format: Format, plans, objects })?;
+        let index = pack::encode(&Index { format: BundleFormat::NEWEST, plans, objects })?;
         let digest = hex::encode(Digest::of(&index).0);
         put(INDEX, index)?;
         zip.into_inner().unwrap_or_else(PoisonError::into_inner).0.finish()?.flush()?;
@@ -70,7 +71,7 @@ pub fn read(store: &Store, path: &Path, digest: Option<&str>) -> Result<Vec<Plan
     let Index { plans, mut objects, .. } = pack::decode(&index).context("cannot read its index")?;
     objects.retain(|object| !store.has(Shelf::Objects, &object.id));
     if !objects.is_empty() {
-        unpack(store, &objects, &|name, memory| get(name, MAX_BLOB, memory), false)?;
+        assemble(store, &objects, &|name, memory| get(name, MAX_BLOB, memory), assemble::Index::Unsigned)?;
     }
     Ok(plans)
 }

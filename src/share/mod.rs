@@ -1,5 +1,6 @@
 //! Moves what a store holds to other machines: through caches, bundles, images and modulefiles.
 
+mod assemble;
 mod blobs;
 pub mod bundle;
 pub mod cache;
@@ -7,4 +8,3 @@ pub mod image;
 pub mod keys;
 pub mod module;
 mod pack;
-mod unpack;

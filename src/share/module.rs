@@ -45,7 +45,7 @@ impl Language {
 pub fn text(activation: &Activation, language: Language) -> Result<String> {
     let id = &activation.summary.id;
     // As in a confined build, nothing depends on this machine's GPU: others will load it.
-    let mut changes = activation.at_host_paths(View::Confined, format!("{HOME}/.cache/gpustore/{id}").as_ref())?;
+    let mut changes = activation.at_host_paths(View::CONFINED, format!("{HOME}/.cache/gpustore/{id}").as_ref())?;
     changes.defaults.retain(|name, _| !JOB_COUNTS.contains(&name.as_str()) && !changes.set.contains_key(name));
     changes.clear.retain(|name| !changes.set.contains_key(name) && !changes.defaults.contains_key(name));
     if let Some((name, _)) = changes.set.iter().find(|(_, value)| value.contains(['\n', '\0'])) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use crate::common::error::refuse;
-use crate::common::files::Format;
+use crate::common::formats::PackFormat;
 use crate::common::names::Id;
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::{Listing, Node};
@@ -47,7 +47,7 @@ pub struct Piece(pub Digest, pub u32, pub u32);
 /// How to put one object together from blobs.
 #[derive(Serialize, Deserialize)]
 pub struct Packed {
-    pub format: Format,
+    pub format: PackFormat,
     pub id: Id,
     pub files: Listing,
     /// For each distinct file that is not empty, its pieces in order.
@@ -117,7 +117,7 @@ impl Packer {
             }
         }
         let pieces = own.into_iter().filter_map(|file| Some((file, self.known.get(&file)?.clone()))).collect();
-        Ok(Packed { format: Format, id: id.clone(), files, pieces })
+        Ok(Packed { format: PackFormat::NEWEST, id: id.clone(), files, pieces })
     }
 }
 

@@ -131,6 +131,11 @@ impl Archs {
         self.0.is_empty()
     }
 
+    /// Whether `arch` is one of them.
+    pub fn contains(&self, arch: &Arch) -> bool {
+        self.0.contains(arch)
+    }
+
     /// The targets.
     pub fn iter(&self) -> impl Iterator<Item = &Arch> {
         self.0.iter()

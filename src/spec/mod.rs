@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::common::error::Hint;
 use crate::common::names::Name;
+use crate::common::vendors::VENDORS;
 use crate::common::{is_default, serde_as_text};
 use arch::Archs;
 use version::Version;
@@ -39,21 +40,19 @@ impl Term {
     }
 
     /// Reads digits at the end of the name as the version: `cudnn8`, `cuda11.8`, `cu118`.
-    pub fn unglued(&self) -> Option<Self> {
+    pub fn with_version_split(&self) -> Option<Self> {
         let name = self.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let digits = &self.name[name.len()..];
         if digits.is_empty() {
             return None;
         }
-        let (name, version) = match name {
-            // PyTorch's spelling, in which the last digit is the minor version.
-            "cu" if digits.len() == 3 && !digits.contains('.') => {
-                ("cuda", format!("{}.{}", &digits[..2], &digits[2..]))
-            }
-            "cu" => ("cuda", digits.to_owned()),
-            _ => (name, digits.to_owned()),
+        let version = match VENDORS.short_names.get(name) {
+            Some(_) if digits.len() == 3 && !digits.contains('.') => format!("{}.{}", &digits[..2], &digits[2..]),
+            _ => digits.to_owned(),
         };
-        let (name, version) = (name.parse().ok()?, version.parse().ok()?);
+        let name = VENDORS.short_names.get(name).map_or(name, String::as_str).parse().ok()?;
+        let version = version.parse().ok()?;
+
         self.version.is_none().then(|| Self { name, version: Some(version), ..self.clone() })
     }
 }
@@ -80,8 +79,9 @@ impl FromStr for Term {
         };
         let term = Self { name: name.parse()?, version, edition, components };
         // Only the catalog can tell `cudnn8` from `bzip2`; these two forms need no catalog.
-        let glued = term.unglued().filter(|split| term.name.contains('.') || &*split.name == "cuda");
-        Ok(glued.unwrap_or(term))
+        let has_short_name = |split: &Self| VENDORS.short_names.values().any(|name| **name == *split.name);
+        let split = term.with_version_split().filter(|split| term.name.contains('.') || has_short_name(split));
+        Ok(split.unwrap_or(term))
     }
 }
 
@@ -100,6 +100,8 @@ impl fmt::Display for Term {
         Ok(())
     }
 }
+
+serde_as_text!(Term);
 
 /// Terms joined by `+`. They print in the order typed, which means nothing else.
 #[derive(Clone, Debug)]

@@ -9,19 +9,29 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::locks::Lock;
+use super::locks::FileLock;
 use super::verify::file_problem;
 use super::{Area, Shelf, Store};
-use crate::common::files::{Format, RECORD, read_json, remove_tree};
+use crate::common::files::{RECORD, read_json, remove_tree};
+use crate::common::formats::StoreFormat;
 use crate::common::names::{Id, RelPath};
 use crate::unpack::listing::{FileInfo, Listing, Node};
 use crate::unpack::tree::Tree;
+
+/// How the name of an entry's folder starts while it is made, and while it is deleted.
+const STAGED: &str = ".tmp-";
+const HIDDEN: &str = ".old-";
+
+/// Whether `name`, on a shelf, is that of an entry which is being made or deleted.
+pub fn is_unpublished(name: &str) -> bool {
+    name.strip_prefix(STAGED).or(name.strip_prefix(HIDDEN)).is_some_and(|id| id.parse::<Id>().is_ok())
+}
 
 /// What an entry held when it was published.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     /// The format's version.
-    pub format: Format,
+    pub format: StoreFormat,
     /// Its files and links.
     pub files: Listing,
 }
@@ -33,7 +43,7 @@ pub struct Staged {
     place: PathBuf,
     /// Whether a damaged entry is in its place.
     replaces: bool,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 impl Staged {
@@ -64,14 +74,11 @@ impl Store {
     /// Takes the right to make an entry, or returns `None` once it exists. `damaged` entries are made again.
     pub fn stage(&self, shelf: Shelf, id: &Id, damaged: bool) -> Result<Option<Staged>> {
         let lock = self.lock_entry(&format!("{}-{id}", shelf.name()))?;
-        let (folder, place) = (self.shelf(shelf).join(format!(".tmp-{id}")), self.path(shelf, id));
-        Ok((damaged || !self.has(shelf, id)).then_some(()).map(|()| Staged {
-            shelf,
-            folder,
-            place,
-            replaces: damaged,
-            _lock: lock,
-        }))
+        if !damaged && self.has(shelf, id) {
+            return Ok(None);
+        }
+        let folder = self.shelf(shelf).join(format!("{STAGED}{id}"));
+        Ok(Some(Staged { shelf, folder, place: self.path(shelf, id), replaces: damaged, _lock: lock }))
     }
 
     /// Makes an object of files that are on disk already, where `original` says; `None` if it exists.
@@ -102,7 +109,7 @@ impl Store {
                 }
             }
         }
-        let record = Record { format: Format, files };
+        let record = Record { format: StoreFormat::NEWEST, files };
         let record_path = staged.folder.join(RECORD);
         fs_err::write(&record_path, serde_json::to_vec(&record)?)?;
         fs_err::set_permissions(&record_path, Permissions::from_mode(0o444))?;
@@ -138,7 +145,7 @@ impl Store {
 
     /// Hides an entry in one step, and returns where it now is, for the caller to delete.
     pub fn hide(&self, entry: &Path) -> Result<PathBuf> {
-        let hidden = entry.with_file_name(format!(".old-{}", crate::common::files::file_name(entry)));
+        let hidden = entry.with_file_name(format!("{HIDDEN}{}", crate::common::files::file_name(entry)));
         remove_tree(&hidden)?;
         fs_err::rename(entry, &hidden)?;
         Ok(hidden)
@@ -158,7 +165,8 @@ pub fn pool_name(info: &FileInfo) -> String {
 ///
 /// This only saves space, so a file system that refuses a link is no error.
 fn store_once(pool: &Path, root: &Path, path: &RelPath, info: &FileInfo) -> Result<()> {
-    let (pooled, file) = (pool.join(pool_name(info)), root.join(path));
+    let pooled = pool.join(pool_name(info));
+    let file = root.join(path);
     if !std::fs::hard_link(&file, &pooled).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
         return Ok(());
     }

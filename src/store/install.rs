@@ -35,13 +35,15 @@ impl Store {
         if queue.is_empty() {
             return Ok(());
         }
+        self.check_writable()?;
         // The largest is taken first, since it finishes last.
         queue.sort_by_key(|(_, object)| object.source.transfer_size());
         let bytes = queue.iter().fold(0, |sum: u64, (_, object)| sum.saturating_add(object.source.transfer_size()));
         self.check_space(bytes.saturating_mul(EXPANSION))?;
 
         let progress = Progress::start(queue.len(), "archive", bytes);
-        let (workers, queue) = (workers()?.min(queue.len()), Mutex::new(queue));
+        let workers = workers()?.min(queue.len());
+        let queue = Mutex::new(queue);
         let failure = OnceLock::new();
         let observer = |count| {
             progress.advance(count);
@@ -55,7 +57,7 @@ impl Store {
                 let (next, observer, failure, progress) = (&next, &observer, &failure, &progress);
                 scope.spawn(move || {
                     if rank > 0 {
-                        give_way();
+                        lower_priority();
                     }
                     while let Some((id, object)) = next() {
                         match self.make(&id, object, damaged.contains(&id), fetcher, observer) {
@@ -117,9 +119,9 @@ impl Store {
 }
 
 /// Lowers this thread's priority. The largest archive decodes on one core, so it must not also wait for one.
-fn give_way() {
-    // SAFETY: the call takes no pointers. On Linux it changes only this thread, and those that it starts.
-    unsafe { libc::nice(5) };
+fn lower_priority() {
+    // On Linux this changes only the calling thread, and those that it starts.
+    let _ = rustix::process::nice(5);
 }
 
 /// Enough to hide the network's delays and fill the cores, as far as the limit on open files allows.

@@ -49,9 +49,14 @@ pub fn unpack(source: &Source, layout: &Layout, input: &mut dyn BufRead, root: &
                 io::copy(&mut blocks, &mut io::sink())?;
             }
         }
-        "conda" => unpacker.conda(input, root)?,
+        // The name is in no key, so it must not choose between two readings of the same bytes.
+        "conda" | "zip" | "whl" if source.is_conda() => unpacker.conda(input, root)?,
+        "zip" | "whl" => {
+            let archive = spool(input, root)?;
+            anyhow::ensure!(archive.offset() == 0, "it is something else with a zip file at its end");
+            unpacker.zip(archive)?;
+        }
         "deb" => unpacker.deb(input)?,
-        "zip" | "whl" => unpacker.zip(spool(input, root)?)?,
         _ => unpacker.tar(decode::decompress(&name, input)?)?,
     }
     unpacker.finish()

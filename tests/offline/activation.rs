@@ -70,7 +70,7 @@ fn job_counts_fit_the_cgroups_memory() {
     let site = Site::new();
     site.write("job/memory.max", "17179869184\n");
     site.write("job/step/memory.max", "max\n");
-    let limit = cgroup_memory(&site.path(""), "0::/job/step\n").unwrap();
+    let limit = cgroup_memory(&site.path(""), &procfs::FromRead::from_read(&b"0::/job/step\n"[..]).unwrap()).unwrap();
     assert_eq!(Jobs::fitting(64, limit), Jobs { processes: 3, threads: 1 });
     assert_eq!(Jobs::fitting(64, 1 << 40), Jobs { processes: 32, threads: 2 });
     assert_eq!(Jobs::fitting(64, 1 << 30), Jobs { processes: 1, threads: 1 });
@@ -100,4 +100,16 @@ fn the_hook_applies_env_only_once_allowed_and_restores_everything() {
     assert_eq!(site.ok(visit), "hello 1.0");
     assert_eq!(site.ok(&format!("gpustore allow; {visit}")), format!("hello 1.0\n{AWKWARD}"));
     assert_lacks(&site.ok(&format!("echo \"env.LD_PRELOAD = 'x'\" >> gpustore.toml; {visit}")), &["naïve"]);
+}
+
+#[test]
+fn leaving_brings_back_an_evicted_toolkit_even_if_path_has_changed() {
+    let site = Site::new();
+    site.kit("1");
+    site.ok("mkdir -p cuda/{bin,nvvm} project; touch cuda/bin/nvcc; cd project; gpustore init kit; gpustore install");
+    let hook = r#"eval "$(gpustore hook-env sh)""#;
+    let script = format!(
+        "PATH=$PWD/cuda/bin:$PATH; was=$PATH; cd project; {hook}; [[ $PATH != */cuda/* ]]; PATH=/new:$PATH; cd ..; {hook}"
+    );
+    site.ok(&format!(r#"{script}; test "$PATH" = "/new:$was""#));
 }

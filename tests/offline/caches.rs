@@ -150,3 +150,11 @@ fn a_bundles_index_cannot_name_places_outside() {
         assert!(site.objects().is_empty() && !site.path("escaped").exists());
     }
 }
+
+#[test]
+fn a_caches_folder_may_be_named_by_way_of_its_parent() {
+    let site = with_packages(USERS[0]);
+    let key = site.ok("gpustore key; gpustore push kit --to ../cache");
+    site.use_cache(&site.path("../cache").display().to_string(), &key);
+    site.ok("gpustore gc; rm -r ../mirror; gpustore push kit");
+}

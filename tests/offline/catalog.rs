@@ -11,16 +11,28 @@ use crate::support::site::{Site, assert_holds};
 
 #[test]
 fn every_release_resolves() {
-    let catalog = Catalog::open(&[]).unwrap();
+    let catalog = Catalog::open([]).unwrap();
     let resolver = Resolver::new(&catalog, Platform::X86_64);
     let mut count = 0;
-    for entry in catalog.entries().filter(|entry| &*entry.name != "requirements") {
-        for release in entry.releases_for(Platform::X86_64) {
-            let spec: Spec = format!("{}-{}@{}", entry.name, release.version, release.edition).parse().unwrap();
+    for family in catalog.families().filter(|family| &*family.name != "requirements") {
+        for release in family.releases_for(Platform::X86_64) {
+            let spec: Spec = format!("{}-{}@{}", family.name, release.version, release.edition).parse().unwrap();
             let plan = resolver.resolve(&spec.clone().into()).unwrap_or_else(|error| panic!("{spec}: {error:#}"));
-            assert_eq!(plan.package(&entry.name).unwrap().version, release.version);
+            assert_eq!(plan.package(&family.name).unwrap().version, release.version);
             assert!(plan.packages.iter().all(|it| !it.objects.is_empty() || &*it.edition == "local"), "{spec}");
-            assert!(!serde_json::to_string(&Profile::new(&plan).summary).unwrap().contains("{{prefix}}"));
+            let variables = Profile::new(&plan).summary.variables;
+            for package in &plan.packages {
+                // Composing drops a value whose prefix is missing, which only the compiler's may be.
+                for (name, _) in package.setup.env.iter().filter(|(_, value)| !value.contains("{{compiler}}")) {
+                    assert!(variables.env.contains_key(name), "{spec} lost {name}");
+                }
+            }
+            let text =
+                serde_json::to_string(&variables).unwrap() + &serde_json::to_string(&plan).unwrap().replace("{{", "");
+            assert!(
+                !text.replace("{{shelf}}", "").replace("{{cache}}", "").contains("{{") && !text.contains("script:"),
+                "{spec}"
+            );
             count += 1;
         }
     }

@@ -12,11 +12,11 @@ use crate::upkeep::assert_gc_empties;
 
 /// Each is a way to set the scene, and the command to kill.
 const KILLED: [(&str, &str); 6] = [
-    ("gpustore gc", "install kit+one+two"),
-    ("gpustore install kit+one+two", "gc"),
+    ("gpustore gc", "run kit+one+two -- true"),
+    ("gpustore run kit+one+two -- true", "gc"),
     ("header=$(gpustore install kit+one)/toolkit/include/kit.h; chmod u+w $header; echo >> $header", "verify --repair"),
     ("gpustore gc", "unbundle all.bundle"),
-    ("gpustore install kit+one+two; rm -rf cache", "push kit+one+two --to cache"),
+    ("rm -rf cache", "push kit+one+two --to cache"),
     ("gpustore init kit", "add one+two"),
 ];
 
@@ -26,7 +26,7 @@ fn kill_at_random(rounds: usize) {
     let (mut lengths, mut killed) = ([Duration::from_millis(50); KILLED.len()], 0);
     for (round, share) in noise("kills", 20 * rounds).into_iter().enumerate() {
         let ((scene, command), length) = (KILLED[round % KILLED.len()], &mut lengths[round % KILLED.len()]);
-        site.ok(&format!("rm -f gpustore.* all.bundle; {scene}; ln ../all.bundle ."));
+        site.ok(&format!("rm -rf gpustore.* all.bundle ../store/installed; {scene}; ln ../all.bundle ."));
         let running = site.spawn(&format!("exec gpustore {command}"));
         let start = Instant::now();
         std::thread::sleep(*length * share.into() / 255);
@@ -36,16 +36,15 @@ fn kill_at_random(rounds: usize) {
         *length = if was_killed { *length * 21 / 20 } else { start.elapsed() };
 
         // A killed repair leaves no more than the damage that it was to mend.
-        let old_damage = if command.contains("repair") { "include/kit.h$" } else { "^$" };
-        assert_eq!(
-            site.ok(&format!("gpustore verify | grep -v '{old_damage}' || true")),
-            "",
-            "round {round}: {command}"
-        );
+        let damage = site.spawn("gpustore verify").output();
+        let listed = String::from_utf8_lossy(&damage.stdout);
+        let is_old_damage = |line: &str| command.contains("repair") && line.ends_with("include/kit.h");
+        let is_as_before = damage.status.success() || (!listed.is_empty() && listed.lines().all(is_old_damage));
+        assert!(is_as_before, "round {round}: {command}: {damage:?}");
         site.ok(&format!("test ! -e gpustore.toml || gpustore lock; gpustore {command}; gpustore verify"));
         if command.starts_with("push") {
             site.ok("echo \"caches = ['$PWD/cache']\" > gpustore.toml
-                export GPUSTORE_HOME=$PWD/reader GPUSTORE_MIRROR=/nowhere; gpustore install kit+one+two; gpustore gc");
+                export GPUSTORE_HOME=$PWD/reader GPUSTORE_MIRROR=/nowhere; gpustore run kit+one+two -- true; gpustore gc");
         }
         killed += usize::from(was_killed);
         if killed == rounds {
@@ -53,7 +52,7 @@ fn kill_at_random(rounds: usize) {
         }
     }
     assert_eq!(killed, rounds);
-    site.ok("rm -f gpustore.* all.bundle");
+    site.ok("rm -rf gpustore.* all.bundle ../store/installed");
     assert_gc_empties(&site);
 }
 
@@ -118,4 +117,11 @@ fn files_that_a_killed_writer_left_are_collected() {
     assert_eq!(site.ok("ls -A"), ".gpustore-tmp-busy");
     site.write("../store/keepers/.gpustore-tmp-killed", "{");
     assert_gc_empties(&site);
+}
+
+#[test]
+fn a_shortage_of_threads_is_named() {
+    let site = with_packages(USERS[0]);
+    site.fails("ulimit -u 1; exec gpustore install kit+one", &["ulimit -u"]);
+    site.ok("gpustore install kit+one; gpustore verify");
 }

@@ -88,3 +88,13 @@ fn text_past_the_limits_is_refused() {
         site.fails(&format!("{CAPPED} lock"), &[words]);
     }
 }
+
+#[test]
+fn an_error_quotes_little_of_a_long_line() {
+    let site = Site::new();
+    let long = "x".repeat(2 << 20);
+    for text in [format!("a = {long}"), format!("{long} = 1"), format!("[profiles.default]\nspec = '{long}'")] {
+        site.write("gpustore.toml", text);
+        assert!(site.fails("gpustore lock", &["cannot read"]).len() < 5000);
+    }
+}

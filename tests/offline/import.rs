@@ -93,7 +93,7 @@ fn an_adopted_folder_and_archive_outlive_their_originals() {
         "adopted\ninclude/cuda.h\nruntimednn"
     );
     site.fails("gpustore install cuda-11.8+cudnn-8.9.2", &["needs cuda 12"]);
-    site.ok("rm -r ~/.config; gpustore gc");
+    site.ok("gpustore uninstall cuda-12.3 cudnn; gpustore gc");
     assert_eq!(site.objects(), [""; 0]);
 }
 

@@ -4,6 +4,8 @@
 mod support;
 
 mod activation;
+mod build_folders;
+mod builds;
 mod caches;
 mod catalog;
 mod doctor;
@@ -12,7 +14,11 @@ mod formats;
 mod hostile;
 mod import;
 mod install;
+mod keeping;
 mod network;
 mod projects;
 mod properties;
+mod structure;
+mod tasks;
+mod trust;
 mod upkeep;

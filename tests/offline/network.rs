@@ -98,3 +98,14 @@ fn credentials_reach_their_host_and_nothing_else() {
         assert!(elsewhere.requests().iter().all(|request| !request.headers.contains("authorization")));
     }
 }
+
+#[test]
+fn a_mistake_about_another_machine_in_netrc_blocks_nothing() {
+    let (site, server) = served(|_| Reply::Serve);
+    site.write(
+        "../home/.netrc",
+        "machine other.example user\r\nnonsense hunter2\r\nmachine 127.0.0.1\r\n login me password right\r\n",
+    );
+    assert_lacks(&site.says("gpustore install big"), &["hunter2"]);
+    assert!(server.requests()[0].headers.contains("authorization"));
+}

@@ -1,5 +1,6 @@
 //! Project files, locks and generations.
 
+use crate::support::server::{Reply, Server};
 use crate::support::site::{Site, USERS, assert_holds, assert_lacks};
 
 fn site_of(user: u32) -> Site {
@@ -113,7 +114,7 @@ fn a_lock_in_conflict_or_from_the_future_says_so_and_is_kept() {
     let lock = site.ok("gpustore init kit; cat gpustore.lock");
     for (text, words) in [
         (format!("<<<<<<< HEAD\n{lock}\n=======\n>>>>>>> theirs\n"), "merge conflict at line 1"),
-        (lock.replace("format = 1", "format = 2\nnovelty = true"), "newer gpustore"),
+        (lock.replace("format = 1", "format = 99\nnovelty = true"), "newer gpustore"),
     ] {
         site.write("gpustore.lock", &text);
         site.fails("gpustore lock", &[words]);
@@ -126,4 +127,38 @@ fn the_manuals_project_file_locks() {
     let (site, page) = (Site::new(), include_str!("../../docs/projects.md"));
     site.write("gpustore.toml", page.split("```").find_map(|block| block.strip_prefix("toml")).unwrap());
     assert_holds(&site.ok("gpustore lock >&2; gpustore list --profiles"), &["ci-cuda12.4", "ci-cuda12.9"]);
+}
+
+#[test]
+fn edits_at_the_same_time_are_all_kept() {
+    let site = site();
+    let names = ["toola", "toolb", "toolc", "toold", "toole", "toolf"];
+    for name in names {
+        site.tool(name, "1");
+    }
+    site.ok("gpustore init hello");
+    let stores = ["$SITE/store", "$SITE/other"].into_iter().cycle();
+    let edits = names
+        .iter()
+        .zip(stores)
+        .map(|(name, store)| site.spawn(&format!("GPUSTORE_HOME={store} gpustore add {name}; gpustore run -- hello")));
+    for edit in edits.collect::<Vec<_>>() {
+        edit.ok();
+    }
+    site.ok(&format!("gpustore --locked run -- sh -ec '{}'", names.join("; ")));
+}
+
+#[test]
+fn a_lock_that_changes_during_an_install_is_not_taken_for_the_old_one() {
+    let mut site = site();
+    site.ok("gpustore init hello; cp gpustore.lock old");
+    site.tool("hello", "2.0");
+    site.ok("gpustore update; mv gpustore.lock new; cp old gpustore.lock");
+    let [new, lock] = ["new", "gpustore.lock"].map(|name| site.path(name));
+    let server = Server::faulty(site.path("../mirror"), move |_| {
+        std::fs::copy(&new, &lock).unwrap();
+        Reply::Serve
+    });
+    let run = "gpustore --locked run -- hello";
+    assert_eq!(site.set("GPUSTORE_MIRROR", &server.url).ok(&format!("{run}; {run}")), "hello 1.0\nhello 2.0");
 }

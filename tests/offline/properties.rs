@@ -12,15 +12,16 @@ use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-const TERM: &str = "[a-z]{1,6}(-[0-9]{1,2}(\\.[0-9]{1,2}){0,2})?(@[a-z]{1,5})?(:[a-z]{1,4}(,[a-z]{1,4})?)?";
+const TERM_END: &str = "(-[0-9]{1,2}(\\.[0-9]{1,2}){0,2})?(@[a-z]{1,5})?(:[a-z]{1,4}(,[a-z]{1,4})?)?";
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_spec_ignores_order_case_and_spaces(terms in vec(TERM, 1..5)) {
+    fn a_spec_ignores_order_case_and_spaces(ends in btree_map("[a-z]{1,6}", TERM_END, 1..5)) {
+        let terms: Vec<String> = ends.iter().map(|(name, end)| format!("{name}{end}")).collect();
         let other: Vec<String> = terms.iter().rev().map(|term| term.to_uppercase()).collect();
-        prop_assert_eq!(terms.join("+").parse::<Spec>().ok(), other.join(" + ").parse::<Spec>().ok());
+        prop_assert_eq!(terms.join("+").parse::<Spec>().unwrap(), other.join(" + ").parse::<Spec>().unwrap());
     }
 
     #[test]

@@ -24,7 +24,7 @@ fn gc_keeps_projects_generations_and_running_shells_and_then_empties_the_store()
     for name in ["old", "new", "busy", "idle"] {
         site.tool(name, "1");
     }
-    site.ok("gpustore install idle; mkdir project; cd project
+    site.ok("gpustore run idle -- true; mkdir project; cd project
         gpustore init old; gpustore install; gpustore add new; gpustore remove old; gpustore install");
     let shell = site.spawn("gpustore run busy -- sh -c 'touch started; cat; busy'");
     wait_for("the shell", || site.path("started").exists());

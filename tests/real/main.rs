@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod build_folders;
 mod catalog;
 mod examples;
 mod fleet;
@@ -13,16 +14,17 @@ mod projects;
 mod recipes;
 mod sandbox;
 mod terminal;
+mod users;
 
 use std::process::Command;
 
 use support::site::{BINARY, Site, TEST_DIR, USERS};
+use support::stand_ins::SANDBOXES;
 
 const CUDA_11: &str = "cuda-11.8+cudnn-8";
 const CUDA_12: &str = "cuda-12.9+cudnn-9";
 /// The least that a sandbox can be made of.
 const SMALL: &str = "make";
-const SANDBOXES: [&str; 2] = ["namespaces", "landlock"];
 
 /// A site with the fixtures, the shared store, and a mirror that has `specs`.
 fn site(specs: &[&str]) -> Site {

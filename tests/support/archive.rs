@@ -103,9 +103,12 @@ pub fn pack(name: &str, members: &[Member]) -> Vec<u8> {
 impl Site {
     /// Puts an archive in the mirror, and returns the inline table that pins it.
     pub fn publish(&self, name: &str, members: &[Member]) -> String {
-        let bytes = pack(name, members);
-        self.write(format!("../mirror/nvidia/{name}"), &bytes);
-        format!(r#"{{ from = "nvidia:{name}", size = {}, sha256 = "{}" }}"#, bytes.len(), sha256(&bytes))
+        self.publish_bytes(name, &pack(name, members))
+    }
+
+    pub fn publish_bytes(&self, name: &str, bytes: &[u8]) -> String {
+        self.write(format!("../mirror/nvidia/{name}"), bytes);
+        format!(r#"{{ from = "nvidia:{name}", size = {}, sha256 = "{}" }}"#, bytes.len(), sha256(bytes))
     }
 
     /// Gives the user a manifest of one release. `more` goes between its name and the release.

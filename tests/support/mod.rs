@@ -4,6 +4,7 @@
 pub mod archive;
 pub mod server;
 pub mod site;
+pub mod stand_ins;
 
 /// Waits for something that another process does, and fails after two minutes.
 #[track_caller]

@@ -11,7 +11,8 @@ use std::sync::LazyLock;
 use gpustore::common::files::remove_tree;
 use nix::unistd::Uid;
 
-/// Started as root, the tests become these two users. Otherwise both are the caller.
+/// Started as root, the tests become these two users. Otherwise both are the caller, with a site each; a test that is
+/// about ownership asks for [`Site::as_user`], which fails then.
 pub const USERS: [u32; 2] = [60_001, 60_002];
 
 /// Holds the sites, and the real suite's mirror and store. Every user can reach it.
@@ -65,6 +66,17 @@ impl Site {
         site
     }
 
+    /// Runs `script` here as another user, who has a home of their own.
+    #[track_caller]
+    pub fn as_user(&self, user: u32, script: &str) -> Running {
+        assert!(self.user.is_some(), "this test needs two users, so it must be started as root");
+        let home = self.root.join(format!("home-{user}"));
+        fs::create_dir_all(&home).unwrap();
+        chown(&home, Some(user), Some(user)).unwrap();
+        let own = format!("export XDG_CONFIG_HOME=$HOME/.config HOME={}", home.display());
+        self.spawn_as(Some(user), &format!("{own}; {script}"))
+    }
+
     pub fn set(&mut self, name: &str, value: impl AsRef<str>) -> &mut Self {
         self.env.insert(name.into(), value.as_ref().into());
         self
@@ -107,18 +119,24 @@ impl Site {
         }
     }
 
-    /// Runs `script` in bash, in a process group of its own. Any failing command in it ends it.
+    /// Runs `script` in bash, in a session of its own. Any failing command in it ends it.
     pub fn spawn(&self, script: &str) -> Running {
+        self.spawn_as(self.user, script)
+    }
+
+    fn spawn_as(&self, user: Option<u32>, script: &str) -> Running {
         let mut command = Command::new("bash");
         command
             .args(["--norc", "-euo", "pipefail", "-c", script])
             .current_dir(self.path(""))
             .env_clear()
             .envs(&self.env);
-        if let Some(user) = self.user {
+        if let Some(user) = user {
             command.uid(user).gid(user);
         }
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: `setsid` is safe between `fork` and `exec`.
+        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Running { script: script.into(), child: command.spawn().unwrap() }
     }
 

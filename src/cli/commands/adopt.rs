@@ -1,16 +1,12 @@
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use crate::catalog::manifest::Role;
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::{Flags, parse};
 use crate::cli::output;
-use crate::cli::target::parse;
-use crate::common::report;
-use crate::import::adopt;
-use crate::resolve::plan::Object;
+use crate::engine::Engine;
 use crate::spec::Term;
-use crate::upkeep::roots::keep_for_file;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,19 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let (store, fetcher, scratch) = (context.store()?, context.fetcher()?, context.store()?.scratch()?);
-    let mut draft = adopt::pin(context.catalog()?, &args.path, args.named.as_ref(), scratch.path(), fetcher)?;
-    drop(scratch);
-    draft.role = args.role;
-    if let Some(toolkit) = &args.toolkit {
-        draft.build_for(context.catalog()?, toolkit)?;
-    }
-    let (objects, _no_gc) = (draft.objects(), store.lock_shared()?);
-    store.install(&objects, &std::collections::BTreeSet::new(), fetcher).context("cannot take it into the store")?;
-    let manifest = draft.save(&context.folder_for_pins(args.out.as_deref())?, "gpustore adopt")?;
-    // The original may be deleted now, so the store must not let go of its copy.
-    keep_for_file(store, &manifest, objects.iter().map(Object::id).collect())?;
-    report::notice(format_args!("Wrote `{}`", manifest.display()));
-    output::lines([format!("{}-{}@{}", draft.name, draft.release.version, draft.release.edition)])
+    let Args { path, named, toolkit, role, out } = args;
+    let engine = Engine::for_spec(flags.policy())?;
+    output::lines([engine.adopt(path, named.as_ref(), toolkit.as_ref(), *role, out.as_deref())?])
 }

@@ -1,7 +1,7 @@
 use anyhow::Result;
 
-use crate::cli::context::{Context, Flags};
-use crate::common::files::remove_tree;
+use crate::cli::args::Flags;
+use crate::engine::Engine;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,7 +11,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let (history, _no_gc) = (context.history()?, context.store()?.lock_shared()?);
-    if args.revoke { Ok(remove_tree(&history.consent_path())?) } else { history.allow(context.project()?) }
+    let engine = Engine::for_project(flags.policy())?;
+    if args.revoke { engine.revoke() } else { engine.allow() }
 }

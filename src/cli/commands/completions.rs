@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::CommandFactory;
 
-use crate::cli::context::Flags;
+use crate::cli::args::Flags;
 use crate::cli::{Cli, output};
 
 #[derive(clap::Args)]

@@ -3,19 +3,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 
 use crate::activate::{FALLBACK, LIBRARIES, PROFILE, running_driver};
-use crate::cli::auto;
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
+use crate::cli::args::parse;
 use crate::cli::output::Json;
-use crate::cli::target::{Target, parse};
 use crate::common::files::read_json;
 use crate::common::names::Name;
 use crate::common::{commas, dirs};
 use crate::doctor::{Finding, Status, crates, driver, file, machine, toolkits};
-use crate::host::Platform;
+use crate::engine::Engine;
+use crate::engine::Policy;
+use crate::engine::target::Target;
 use crate::host::torch::Torch;
 use crate::profile::compose::Profile;
 use crate::profile::{PLAN, View};
-use crate::resolve::Resolver;
 use crate::resolve::plan::Plan;
 use crate::spec::Spec;
 use crate::spec::version::Version;
@@ -39,11 +39,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<u8> {
-    let context = Context::here(flags)?;
-    let (plan, torch) = (args.plan(&context)?, auto::torch(&context)?);
+    let target = Target { spec: args.spec.clone(), profile: args.profile.clone(), ..Target::default() };
+    // Looking needs no download.
+    let engine = Engine::open(Policy { offline: true, ..flags.policy() }, &target)?;
+    let plan = plan(&engine, &target)?;
+    let torch = engine.torch()?;
     let findings = match &args.file {
-        Some(path) => examine_file(&context, path, plan.as_ref(), torch.as_ref())?,
-        None => args.examine_machine(&context, plan.as_ref(), torch.as_ref())?,
+        Some(path) => examine_file(&engine, path, plan.as_ref(), torch.as_ref())?,
+        None => args.examine_machine(&engine, plan.as_ref(), torch.as_ref())?,
     };
     args.json.or_lines(&findings, |findings| {
         let lines = |Finding { topic, status, text, fix }: &Finding| {
@@ -55,27 +58,26 @@ pub fn run(args: &Args, flags: Flags) -> Result<u8> {
     Ok(findings.iter().any(|finding| finding.status == Status::Problem).into())
 }
 
-impl Args {
-    /// Looking needs no download, and any edition will do.
-    fn plan(&self, context: &Context) -> Result<Option<Plan>> {
-        let target = Target { spec: self.spec.clone(), profile: self.profile.clone(), ..Target::default() };
-        if self.spec.is_some() {
-            let any = || Resolver::new(context.catalog()?, Platform::HOST).resolve(&target.request(context)?);
-            return target.plan(&Context::here(Flags { offline: true, ..context.flags })?).or_else(|_| any()).map(Some);
-        }
-        if let Some(active) = dirs::from_env(PROFILE).filter(|_| self.profile.is_none()) {
+/// The profile to check against, if there is one.
+fn plan(engine: &Engine, target: &Target) -> Result<Option<Plan>> {
+    if target.spec.is_none() && target.profile.is_none() {
+        if let Some(active) = dirs::from_env(PROFILE) {
             return read_json(&active.join(PLAN)).map(Some).context("cannot read the active profile");
         }
-        let has_one =
-            self.profile.is_some() || context.project.as_ref().is_some_and(|project| project.profile(None).is_ok());
-        has_one.then(|| target.plan(context)).transpose()
+        if !engine.project().is_ok_and(|project| project.profile(None).is_ok()) {
+            return Ok(None);
+        }
     }
+    engine.preview(target).map(Some)
+}
 
-    fn examine_machine(&self, context: &Context, plan: Option<&Plan>, torch: Option<&Torch>) -> Result<Vec<Finding>> {
-        let (store, resolver) = (context.store()?, &Resolver::new(context.catalog()?, Platform::HOST));
+impl Args {
+    fn examine_machine(&self, engine: &Engine, plan: Option<&Plan>, torch: Option<&Torch>) -> Result<Vec<Finding>> {
+        let store = engine.store()?;
+        let resolver = &engine.resolver()?;
         let profile = plan.map_or("none; name one with `--spec` or `-p`".into(), |plan| {
             commas(&plan.packages)
-                + &toolkits::hip_note_at(&store.path(Shelf::Host, &Profile::new(plan).summary.id).join("toolkit"))
+                + &toolkits::hip_note_at(&store.path(Shelf::Profiles, &Profile::new(plan).summary.id).join("toolkit"))
         });
         let mut findings = vec![
             Finding::ok("profile", profile),
@@ -84,7 +86,7 @@ impl Args {
             machine::sandbox(),
             machine::store(store)?,
         ];
-        findings.extend(toolkits::strays(context.catalog()?, store.home())?);
+        findings.extend(toolkits::strays(engine.catalog()?, store.home())?);
         findings.push(toolkits::torch(torch, plan, resolver));
         if let Some(plan) = plan {
             findings.extend(crates::too_old(&std::env::current_dir()?, plan));
@@ -93,13 +95,13 @@ impl Args {
     }
 }
 
-fn examine_file(context: &Context, path: &Path, plan: Option<&Plan>, torch: Option<&Torch>) -> Result<Vec<Finding>> {
-    let store = context.store()?;
+fn examine_file(engine: &Engine, path: &Path, plan: Option<&Plan>, torch: Option<&Torch>) -> Result<Vec<Finding>> {
+    let store = engine.store()?;
     let lists = ["LD_LIBRARY_PATH", LIBRARIES, FALLBACK].into_iter().filter_map(std::env::var_os);
     let mut folders: Vec<PathBuf> = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()).collect();
     folders.extend(torch.into_iter().flat_map(Torch::library_folders));
     if let Some(summary) = plan.map(|plan| Profile::new(plan).summary) {
-        let shelves = [View::Host, View::Sealed].map(View::shelf).into_iter();
+        let shelves = [View::Host, View::SEALED].map(View::shelf).into_iter();
         folders.extend(shelves.map(|shelf| store.path(shelf, &summary.id).join("toolkit/lib")));
     }
     file::examine(path, &folders, store.scratch()?.path())

@@ -5,12 +5,12 @@ use indicatif::DecimalBytes;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::cli::context::Flags;
+use crate::cli::args::Flags;
 use crate::cli::output::{Json, table};
 use crate::common::names::Id;
+use crate::engine::upkeep::distinct_files;
 use crate::profile;
 use crate::store::{Shelf, Store};
-use crate::upkeep::{closure, distinct_files, entries};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ pub fn run(args: &Args, _: Flags) -> Result<()> {
     let size = |id: Id| (id.clone(), distinct_files(store, &[(Shelf::Objects, id)]).values().sum());
     let sizes: HashMap<Id, u64> = store.ids(Shelf::Objects)?.into_par_iter().map(size).collect();
     let profiles: BTreeMap<Id, BTreeSet<Id>> =
-        profile::all(store)?.iter().map(|(_, it)| (it.id.clone(), closure(it).cloned().collect())).collect();
+        profile::all(store)?.iter().map(|(_, it)| (it.id.clone(), it.closure().cloned().collect())).collect();
     let mut users = HashMap::<&Id, usize>::new();
     profiles.values().flatten().for_each(|id| *users.entry(id).or_default() += 1);
     let usage = |(id, parts): (&Id, &BTreeSet<Id>)| ProfileUsage {
@@ -47,7 +47,7 @@ pub fn run(args: &Args, _: Flags) -> Result<()> {
         own_bytes: parts.iter().filter(|part| users[part] == 1).filter_map(|part| sizes.get(part)).sum(),
     };
     let usage = Usage {
-        bytes: distinct_files(store, &entries(store)?).values().sum(),
+        bytes: distinct_files(store, &store.entries()?).values().sum(),
         profiles: profiles.iter().map(usage).collect(),
     };
     args.json.or_lines(&usage, |usage| {

@@ -1,31 +1,28 @@
 use anyhow::Result;
 
 use crate::activate::changes;
-use crate::activate::format::{Format, write_github};
-use crate::cli::context::{Context, Flags};
+use crate::activate::syntax::{Syntax, write_github};
+use crate::cli::args::Flags;
+use crate::cli::args::TargetArgs;
 use crate::cli::output;
-use crate::cli::target::Target;
 use crate::profile::View;
-use crate::upkeep::roots::keep_for_session;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
     /// Who will read it
     #[arg(long, value_enum, default_value = "sh", ignore_case = true)]
-    format: Format,
+    format: Syntax,
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let ready = args.target.ready(&context, View::Host)?;
-    let (old, changes) = (changes::current(), ready.activation().on_host()?);
+    let (engine, target) = args.target.open(flags)?;
+    let ready = engine.ready(&target, View::Host)?;
+    let changes = ready.activation().on_host()?;
+    let old = changes::current();
     let new = changes.apply(&old)?;
-    // A project's profile is kept by the project. Nobody here can collect a read-only store.
-    if args.target.spec.is_some() {
-        let _ = keep_for_session(ready.store, &ready.summary.id);
-    }
+    ready.keep_for_session()?;
     // The output may be read elsewhere, so it is complete even where this environment already agrees.
     let names = [&changes.set, &changes.defaults, &changes.flags]
         .into_iter()
@@ -33,7 +30,7 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         .chain(changes.paths.keys());
     let names: Vec<&str> = names.map(String::as_str).collect();
     match args.format {
-        Format::Github => write_github(&old, &new, &names),
+        Syntax::Github => write_github(&old, &new, &names),
         format => output::print(&format.render(&old, &new, &names)?),
     }
 }

@@ -3,11 +3,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use indicatif::DecimalBytes;
 
-use crate::cli::context::Flags;
+use crate::cli::args::Flags;
 use crate::cli::output::Json;
 use crate::common::report;
+use crate::engine::upkeep::gc;
 use crate::store::Store;
-use crate::upkeep::gc;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,10 +23,12 @@ pub struct Args {
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let cutoff = args.older_than.map(|age| SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH));
-    let collected = gc::collect(&Store::open()?, cutoff, args.dry_run)?;
-    let listed = collected.entries.iter().filter(|_| args.dry_run || flags.verbose);
-    args.json.or_lines(&collected, |_| listed.map(|path| path.display().to_string()).collect())?;
+    let garbage = gc::collect(&Store::open()?, cutoff, args.dry_run)?;
+    // The entries come last, so that they are what stays on a screen.
+    let paths = [&garbage.pooled, &garbage.leftovers, &garbage.entries].into_iter().flatten();
+    let listed = paths.filter(|_| args.dry_run || flags.verbose);
+    args.json.or_lines(&garbage, |_| listed.map(|path| path.display().to_string()).collect())?;
     let verb = if args.dry_run { "Would remove" } else { "Removed" };
-    report::notice(format_args!("{verb} {} entries, {}", collected.entries.len(), DecimalBytes(collected.bytes)));
+    report::notice(format_args!("{verb} {} entries, {}", garbage.entries.len(), DecimalBytes(garbage.bytes)));
     Ok(())
 }

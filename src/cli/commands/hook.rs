@@ -1,7 +1,7 @@
 use anyhow::Result;
 
-use crate::activate::format::{fish_word, sh_word};
-use crate::cli::context::Flags;
+use crate::activate::syntax::{fish_word, sh_word};
+use crate::cli::args::Flags;
 use crate::cli::output;
 use crate::common::fill;
 
@@ -23,10 +23,10 @@ pub struct Args {
 pub fn run(args: &Args, _: Flags) -> Result<()> {
     let program = std::env::current_exe()?.to_string_lossy().into_owned();
     let (script, program) = match args.shell {
-        Shell::Bash => (include_str!("../../../hooks/shell/hook.bash"), sh_word(&program)?),
-        Shell::Zsh => (include_str!("../../../hooks/shell/hook.zsh"), sh_word(&program)?),
-        Shell::Fish => (include_str!("../../../hooks/shell/hook.fish"), fish_word(&program)),
-        Shell::Direnv => (include_str!("../../../hooks/shell/hook.direnv"), sh_word(&program)?),
+        Shell::Bash => (include_str!("../../../embedded/shell/hook.bash"), sh_word(&program)?),
+        Shell::Zsh => (include_str!("../../../embedded/shell/hook.zsh"), sh_word(&program)?),
+        Shell::Fish => (include_str!("../../../embedded/shell/hook.fish"), fish_word(&program)),
+        Shell::Direnv => (include_str!("../../../embedded/shell/hook.direnv"), sh_word(&program)?),
     };
     output::print(&fill(script, |name| (name == "gpustore").then(|| program.clone())))
 }

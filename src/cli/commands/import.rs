@@ -3,11 +3,12 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 
 use crate::catalog::source::{Location, Origin};
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
+use crate::cli::args::parse;
 use crate::cli::output;
-use crate::cli::target::parse;
 use crate::common::error::Hint;
 use crate::common::names::Name;
+use crate::engine::Engine;
 use crate::host::Platform;
 use crate::import::{Draft, conda, deb, nvidia};
 use crate::spec::Term;
@@ -49,24 +50,24 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
+    let engine = Engine::for_spec(flags.policy())?;
     let indexes =
         args.index.iter().map(|file| Ok(Location::File(std::path::absolute(file)?))).collect::<Result<Vec<_>>>()?;
     let drafts = match args.publisher {
-        Publisher::Conda => vec![args.pin_conda(&context)?],
-        Publisher::Debian => vec![args.pin_debs(&context, Origin::Debian, indexes)?],
-        Publisher::Amd => vec![args.pin_debs(&context, Origin::Amd, indexes)?],
+        Publisher::Conda => vec![args.pin_conda(&engine)?],
+        Publisher::Debian => vec![args.pin_debs(&engine, Origin::Debian, indexes)?],
+        Publisher::Amd => vec![args.pin_debs(&engine, Origin::Amd, indexes)?],
         Publisher::Nvidia => nvidia::pin(
-            context.catalog()?,
+            engine.catalog()?,
             &args.term.name,
             &args.version()?,
             indexes.into_iter().next(),
-            context.fetcher()?,
+            engine.fetcher()?,
         )?,
     };
-    let folder = context.folder_for_pins(args.out.as_deref())?;
+
     for draft in drafts {
-        output::lines([draft.save(&folder, &args.command(&draft))?.display()])?;
+        output::lines([engine.save_pins(&draft, args.out.as_deref(), &args.command(&draft))?.display()])?;
     }
     Ok(())
 }
@@ -97,29 +98,31 @@ impl Args {
         )
     }
 
-    fn pin_conda(&self, context: &Context) -> Result<Draft> {
-        let (catalog, platform) = (context.catalog()?, self.platform.unwrap_or(Platform::HOST));
-        let index = conda::Index::load(&self.repodata, platform, context.fetcher()?)?;
+    fn pin_conda(&self, engine: &Engine) -> Result<Draft> {
+        let catalog = engine.catalog()?;
+        let platform = self.platform.unwrap_or(Platform::HOST);
+        let index = conda::Index::load(&self.repodata, platform, engine.fetcher()?)?;
         let version = self.term.version.clone().map_or_else(|| index.newest_version(&self.term.name), Ok)?;
         let mut draft = Draft::new(catalog, &self.term.name, version, Origin::Conda, platform)?;
         let mut constraints = Vec::new();
         if let Some(toolkit) = &self.toolkit {
-            let (name, version) = (&toolkit.name, draft.build_for(catalog, toolkit)?);
+            let version = draft.build_for(catalog, toolkit)?;
             constraints.extend(
-                Draft::new(catalog, name, version, Origin::Conda, platform)?
+                Draft::new(catalog, &toolkit.name, version, Origin::Conda, platform)?
                     .rule
                     .into_iter()
                     .flat_map(|rule| rule.import.constrains),
             );
         }
         index.pin(&mut draft, &constraints)?;
-        draft.pin_stubs(context.fetcher()?)?;
+        draft.pin_stubs(engine.fetcher()?)?;
         Ok(draft)
     }
 
-    fn pin_debs(&self, context: &Context, origin: Origin, mut indexes: Vec<Location>) -> Result<Draft> {
-        let (fetcher, platform, version) =
-            (context.fetcher()?, self.platform.unwrap_or(Platform::HOST), self.version()?);
+    fn pin_debs(&self, engine: &Engine, origin: Origin, mut indexes: Vec<Location>) -> Result<Draft> {
+        let fetcher = engine.fetcher()?;
+        let platform = self.platform.unwrap_or(Platform::HOST);
+        let version = self.version()?;
         let (root, sections, ending): (String, &[&str], _) = match origin {
             // AMD's folders drop a zero patch level.
             Origin::Amd if version.fields(3).strip_suffix(".0") == Some(version.fields(2)) => {
@@ -136,7 +139,7 @@ impl Args {
             );
             indexes.push(Location::Origin(origin, path.parse()?));
         }
-        let mut draft = Draft::new(context.catalog()?, &self.term.name, version, origin, platform)?;
+        let mut draft = Draft::new(engine.catalog()?, &self.term.name, version, origin, platform)?;
         if draft.rule.as_ref().is_some_and(|rule| !rule.import.solve.is_empty() || !rule.import.single.is_empty()) {
             conda::Index::load(&self.repodata, platform, fetcher)?.pin(&mut draft, &[])?;
         }

@@ -7,9 +7,9 @@ use serde::Serialize;
 use crate::catalog::manifest::Role;
 use crate::catalog::source::{Location, Sha256};
 use crate::catalog::{Catalog, is_build_tested};
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
+use crate::cli::args::TargetArgs;
 use crate::cli::output::{Json, table};
-use crate::cli::target::Target;
 use crate::common::commas;
 use crate::common::names::{Id, Name};
 use crate::host::Platform;
@@ -25,7 +25,7 @@ const MAX_EDITIONS: usize = 16;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
     /// The platform to resolve a spec for [default: this machine's]
     #[arg(long, requires = "spec")]
     platform: Option<Platform>,
@@ -75,11 +75,12 @@ struct SourceInfo {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let (catalog, platform) = (context.catalog()?, args.platform.unwrap_or(Platform::HOST));
+    let (engine, target) = args.target.open(flags)?;
+    let catalog = engine.catalog()?;
+    let platform = args.platform.unwrap_or(Platform::HOST);
     let plans = match args.target.spec {
-        Some(_) => every_edition(Resolver::new(catalog, platform), &args.target.request(&context)?)?,
-        None => vec![args.target.plan(&context)?],
+        Some(_) => every_edition(Resolver::new(catalog, platform), &engine.request(&target)?)?,
+        None => vec![engine.preview(&target)?],
     };
     let info = Info { platform, editions: plans.iter().map(|plan| edition(catalog, plan)).collect() };
     args.json.or_lines(&info, |info| info.editions.iter().flat_map(|edition| text(edition, flags.verbose)).collect())
@@ -93,7 +94,7 @@ fn every_edition(resolver: Resolver, request: &Request) -> Result<Vec<Plan>> {
         if !plans.contains(&plan) {
             let next =
                 plan.packages.iter().filter_map(|package| resolver.alternatives(request, package).into_iter().next());
-            queue.extend(next.map(|(resolver, plan, _)| (plan, resolver)));
+            queue.extend(next.map(|other| (other.plan, other.resolver)));
             plans.push(plan);
         }
     }
@@ -102,12 +103,12 @@ fn every_edition(resolver: Resolver, request: &Request) -> Result<Vec<Plan>> {
 
 fn edition(catalog: &Catalog, plan: &Plan) -> Edition {
     let describe = |it: &Package| {
-        let entry = catalog.find(&it.name);
-        let release = entry.and_then(|entry| {
-            entry.releases_for(plan.platform).find(|r| (&r.version, &r.edition) == (&it.version, &it.edition))
+        let family = catalog.find(&it.name);
+        let release = family.and_then(|family| {
+            family.releases_for(plan.platform).find(|r| (&r.version, &r.edition) == (&it.version, &it.edition))
         });
-        let components = entry.zip(release).and_then(|(entry, release)| {
-            let pick = package::expand(&entry.rule(release, plan.platform).pick, release, plan.platform).ok()?;
+        let components = family.zip(release).and_then(|(family, release)| {
+            let pick = package::expand(&family.rule(release, plan.platform).pick, release, plan.platform).ok()?;
             Some(package::components(&pick, release).into_iter().cloned().collect())
         });
         PackageInfo {

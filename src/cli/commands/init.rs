@@ -1,13 +1,10 @@
 use anyhow::Result;
 
-use crate::cli::context::{Context, Flags};
-use crate::cli::target::{Options, parse};
-use crate::cli::{auto, editions, pins};
-use crate::common::files::read_text;
+use crate::cli::args::{Flags, Options, parse};
 use crate::common::names::Name;
 use crate::common::report;
-use crate::lock::edit;
-use crate::lock::project::{DEFAULT_PROFILE, FILE, Project};
+use crate::engine::Engine;
+use crate::project::{DEFAULT_PROFILE, FILE};
 use crate::spec::Spec;
 
 #[derive(clap::Args)]
@@ -23,12 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let root = std::env::current_dir()?;
-    let text = read_text(&root.join(FILE))?.unwrap_or_else(edit::new_file);
-    let context = Context::with_project(flags, Some(Project::parse(&root, text.clone())?))?;
-    let mut request = args.options.over(auto::expand(&context, &args.spec)?.into());
-    request.spec = editions::choose(&context, &request)?.1;
-    pins::rewrite(&context, &root, edit::add_profile(&text, &args.profile, &request)?)?;
+    Engine::init(flags.policy(), &args.profile, &args.spec, &args.options.overrides())?;
     report::notice(format_args!("Wrote `{FILE}` and its lock; commit both"));
     Ok(())
 }

@@ -1,23 +1,21 @@
 use anyhow::Result;
 
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::{Flags, TargetArgs};
 use crate::cli::output;
-use crate::cli::target::Target;
 use crate::profile::View;
-use crate::seal::Kind;
+use crate::seal;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
     /// Make the view that `build` uses, so that it later needs no network
     #[arg(long)]
     sealed: bool,
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let view = if args.sealed { Kind::choose()?.view() } else { View::Host };
-    let ready = args.target.ready(&context, view)?;
-    output::lines([ready.holder.path(view.shelf(), &ready.summary.id).display()])
+    let (engine, target) = args.target.open(flags)?;
+    let view = if args.sealed { View::Inside(seal::choose()?) } else { View::Host };
+    output::lines([engine.install(&target, view)?.path().display()])
 }

@@ -5,12 +5,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::catalog::manifest::Role;
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
 use crate::cli::output::{Json, table};
-use crate::cli::pins;
 use crate::common::names::Id;
+use crate::engine::Engine;
+use crate::engine::installed::{Installed, Reason};
 use crate::profile;
 use crate::profile::summary::Member;
+use crate::store::Shelf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,8 +27,10 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Installed {
+struct Listed {
     id: Id,
+    /// How it came, if it stays until it is uninstalled.
+    kept: Option<Reason>,
     paths: Vec<PathBuf>,
     packages: Vec<Member>,
 }
@@ -39,37 +43,49 @@ struct Generation {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
+    let engine = Engine::for_project(flags.policy())?;
     if args.generations {
-        return generations(&context, &args.json);
+        return generations(&engine, &args.json);
     }
     if args.profiles {
-        let profiles = &context.project()?.profiles;
+        let profiles = &engine.project()?.profiles;
         let names: Vec<_> = profiles.keys().collect();
         return args.json.or_lines(&names, |_| {
             table(profiles.iter().map(|(name, it)| [name.to_string(), it.request.spec.to_string()]))
         });
     }
-    let store = context.store()?;
-    let mut installed = BTreeMap::new();
+    let store = engine.store()?;
+    let installed = Installed::all(store)?;
+    let mut listed = BTreeMap::new();
     for (shelf, summary) in profile::all(store)? {
-        let (id, path) = (summary.id.clone(), store.path(shelf, &summary.id));
-        let entry = installed.entry((id.label().to_owned(), id.clone()));
-        entry.or_insert(Installed { id, paths: Vec::new(), packages: summary.packages }).paths.push(path);
+        let id = summary.id;
+        let kept = installed.iter().find(|it| it.id == id).map(|it| it.reason);
+        let new = Listed { id: id.clone(), kept, paths: Vec::new(), packages: summary.packages };
+        listed.entry((id.label().to_owned(), id.clone())).or_insert(new).paths.push(store.path(shelf, &id));
     }
-    args.json.or_lines(&installed.into_values().collect::<Vec<_>>(), |installed| {
-        table(installed.iter().map(|profile| {
-            let packages = profile.packages.iter().filter(|it| !matches!(it.role, Role::Base | Role::Sysroot));
+    for Installed { id, reason, .. } in installed.iter().filter(|it| it.reason == Reason::Adopted) {
+        let copy = Listed {
+            id: id.clone(),
+            kept: Some(*reason),
+            paths: vec![store.path(Shelf::Objects, id)],
+            packages: Vec::new(),
+        };
+        listed.insert((id.label().to_owned(), id.clone()), copy);
+    }
+    args.json.or_lines(&listed.into_values().collect::<Vec<_>>(), |listed| {
+        table(listed.iter().map(|it| {
+            let packages = it.packages.iter().filter(|it| !matches!(it.role, Role::Base | Role::Sysroot));
             let packages: Vec<String> =
                 packages.map(|it| format!("{}-{}@{}", it.name, it.version, it.edition)).collect();
-            [profile.id.to_string(), packages.join(" ")]
+            [it.id.to_string(), packages.join(" "), it.kept.map(|reason| format!("({reason})")).unwrap_or_default()]
         }))
     })
 }
 
-fn generations(context: &Context, json: &Json) -> Result<()> {
-    let history = context.history()?;
-    let current = pins::read(context.project()?)?.map(|(_, text)| pins::remember(context, &text)).transpose()?;
+fn generations(engine: &Engine, json: &Json) -> Result<()> {
+    let history = engine.history()?;
+    let is_locked = !engine.stored_lock()?.profiles.is_empty();
+    let current = if is_locked { Some(engine.current_generation()?) } else { None };
     let describe = |number| {
         let created = humantime::format_rfc3339_seconds(history.get(number)?.created).to_string();
         Ok(Generation { number, created, current: Some(number) == current })

@@ -1,11 +1,11 @@
 use anyhow::Result;
 
-use crate::cli::context::{Context, Flags};
-use crate::cli::pins;
+use crate::cli::args::Flags;
+use crate::engine::Engine;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(_: &Args, flags: Flags) -> Result<()> {
-    pins::current(&Context::here(flags)?, flags.locked).map(drop)
+    Engine::for_editing(flags.policy())?.lock()
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use crate::cli::Cli;
-use crate::cli::context::Flags;
+use crate::cli::args::Flags;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -18,6 +18,7 @@ mod import;
 mod info;
 mod init;
 mod install;
+mod keep_lease;
 mod key;
 mod list;
 mod lock;
@@ -30,13 +31,14 @@ mod run;
 mod search;
 mod shell;
 mod unbundle;
+mod uninstall;
 mod update;
 mod verify;
 mod why;
 
 use anyhow::Result;
 
-use super::context::Flags;
+use super::args::Flags;
 
 /// Declares each command once: its text, its variant and its dispatch.
 macro_rules! commands {
@@ -88,8 +90,10 @@ commands! {
     Run run,
     /// Print a profile's activation
     Env env,
-    /// Make a profile and print its path
+    /// Make a profile and print its path; that of a spec stays until it is uninstalled
     Install install,
+    /// Remove what was installed, adopted or unbundled
+    Uninstall uninstall,
     /// Run a command or a task where nothing but the profile exists
     Build build,
     /// Start a project, or add a profile to one
@@ -118,7 +122,7 @@ commands! {
     Du du,
     /// Check this machine against a profile, or say what a binary or wheel needs
     Doctor doctor,
-    /// Remove what no project, generation or running program uses
+    /// Remove what can be made again, and is neither installed nor used by a project or a running program
     Gc gc,
     /// Check every file in the store
     Verify verify,
@@ -138,7 +142,7 @@ commands! {
     Export export,
     /// Print a shell hook that activates a project on entering its folder
     Hook hook,
-    /// Let the shell hook apply this project's `env`
+    /// Trust this project as it is now, for the shell hook and for bare specs
     Allow allow,
     /// Print a shell's completion script
     Completions completions,
@@ -150,4 +154,7 @@ commands! {
     /// What `gpustore shell` runs after the user's start-up files
     #[command(hide = true)]
     Reactivate reactivate,
+    /// What keeps a site's profile while a shell has it
+    #[command(hide = true)]
+    KeepLease keep_lease,
 }

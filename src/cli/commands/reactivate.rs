@@ -1,14 +1,14 @@
 use anyhow::{Context, Result};
 
 use crate::activate::changes::{self, Changes};
-use crate::activate::format::Format;
 use crate::activate::shell::PENDING;
-use crate::cli::context::Flags;
+use crate::activate::syntax::Syntax;
+use crate::cli::args::Flags;
 use crate::cli::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    format: Format,
+    format: Syntax,
 }
 
 pub fn run(args: &Args, _: Flags) -> Result<()> {

@@ -1,12 +1,9 @@
 use anyhow::Result;
 
-use crate::cli::context::{Context, Flags};
-use crate::cli::pins;
-use crate::cli::target::parse;
-use crate::common::error::refuse;
+use crate::cli::args::{Flags, parse};
 use crate::common::names::Name;
-use crate::lock::edit;
-use crate::spec::{Spec, Term};
+use crate::engine::Engine;
+use crate::spec::Spec;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,18 +16,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let project = context.project()?;
-    let (name, declared) = project.profile(args.profile.as_ref())?;
-    let mut terms = declared.request.spec.terms().to_vec();
-    for gone in args.names.iter().flat_map(Spec::terms) {
-        let is_it = |term: &Term| term.name == gone.name || term.unglued().is_some_and(|split| split.name == gone.name);
-        match terms.iter().position(is_it) {
-            Some(at) => drop(terms.remove(at)),
-            None => {
-                refuse!("the profile `{name}` does not name `{}`", gone.name; "its spec is `{}`", declared.request.spec)
-            }
-        }
-    }
-    pins::rewrite(&context, &project.root, edit::set_spec(&project.text, name, &Spec::new(terms)?)?)
+    Engine::for_editing(flags.policy())?.remove(args.profile.as_ref(), &args.names)
 }

@@ -3,9 +3,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
 use crate::cli::output::Json;
 use crate::common::names::Name;
+use crate::engine::Engine;
 use crate::host::Platform;
 use crate::spec::version::Version;
 
@@ -31,15 +32,16 @@ struct Release<'a> {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let (catalog, word) = (context.catalog()?, args.word.as_deref().unwrap_or_default().trim().to_lowercase());
+    let engine = Engine::for_project(flags.policy())?;
+    let catalog = engine.catalog()?;
+    let word = args.word.as_deref().unwrap_or_default().trim().to_lowercase();
     let found: Vec<Found> = catalog
-        .entries()
-        .filter(|entry| entry.name.contains(&word) || entry.summary.to_lowercase().contains(&word))
-        .map(|entry| {
+        .families()
+        .filter(|family| family.name.contains(&word) || family.summary.to_lowercase().contains(&word))
+        .map(|family| {
             let releases =
-                entry.releases_for(Platform::HOST).map(|it| Release { version: &it.version, edition: &it.edition });
-            Found { name: &entry.name, summary: &entry.summary, releases: releases.collect() }
+                family.releases_for(Platform::HOST).map(|it| Release { version: &it.version, edition: &it.edition });
+            Found { name: &family.name, summary: &family.summary, releases: releases.collect() }
         })
         .collect();
     if found.is_empty() {

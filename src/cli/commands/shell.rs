@@ -1,17 +1,15 @@
 use anyhow::{Result, ensure};
 
-use super::build::run_sandboxed;
 use super::run::become_command;
-use crate::activate::{hooks, shell};
-use crate::cli::context::{Context, Flags};
-use crate::cli::target::Target;
+use crate::activate::{embedded, shell};
+use crate::cli::args::{Flags, TargetArgs};
 use crate::profile::View;
-use crate::seal::Openings;
+use crate::seal::{Openings, Purpose};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
     /// Show nothing but the profile and the current folder, as `build` does
     #[arg(long)]
     sealed: bool,
@@ -20,12 +18,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<u8> {
-    let context = Context::here(flags)?;
+    let (engine, target) = args.target.open(flags)?;
     if args.sealed {
-        return run_sandboxed(&context, &args.target, &args.openings, &["bash".into(), "--norc".into()], true);
+        return engine.build(&target, &args.openings, &["bash".into(), "--norc".into()], Purpose::Shell);
     }
     ensure!(!args.openings.admit_host() && args.openings.env.is_empty(), "sandbox openings need `--sealed`");
-    let ready = args.target.ready(&context, View::Host)?;
+    let ready = engine.ready(&target, View::Host)?;
     let changes = ready.activation().on_host()?;
-    become_command(shell::command(&changes, &hooks::folder(ready.store)?)?, &changes, ready)
+    become_command(shell::command(&changes, &embedded::folder(ready.store)?)?, &changes, &ready)
 }

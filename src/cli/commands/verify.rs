@@ -1,11 +1,12 @@
 use anyhow::Result;
 
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
 use crate::cli::output::Json;
 use crate::common::error::refuse;
 use crate::common::report;
+use crate::engine::Engine;
+use crate::engine::upkeep::repair;
 use crate::store::verify::{Damage, Problem};
-use crate::upkeep::{entries, repair};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,10 +18,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let store = context.store()?;
+    let engine = Engine::for_spec(flags.policy())?;
+    let store = engine.store()?;
     let _lock = if args.repair { store.lock_alone() } else { store.lock_shared() }?;
-    let all = entries(store)?;
+    let all = store.entries()?;
     let damage = store.verify(&all)?;
     let line = |it: &Damage| {
         let word = match it.problem {
@@ -34,7 +35,7 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     if damage.is_empty() {
         report::notice(format_args!("All {} entries are whole", all.len()));
     } else if args.repair {
-        repair::repair(store, &damage, context.fetcher()?)?;
+        repair::repair(store, &damage, engine.fetcher()?)?;
         report::notice(format_args!("Mended {} paths", damage.len()));
     } else {
         refuse!("{} paths in the store are damaged", damage.len(); "run `gpustore verify --repair`");

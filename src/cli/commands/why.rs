@@ -4,16 +4,15 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::catalog::manifest::Role;
-use crate::cli::context::{Context, Flags};
+use crate::cli::args::Flags;
 use crate::cli::output::Json;
-use crate::cli::pins;
 use crate::common::error::refuse;
 use crate::common::files::file_name;
 use crate::common::names::Id;
+use crate::engine::Engine;
+use crate::engine::upkeep::roots::Roots;
 use crate::lock::file::Locked;
 use crate::resolve::plan::{Package, Plan};
-use crate::upkeep::entries;
-use crate::upkeep::roots::Roots;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,9 +36,10 @@ struct Kept {
 }
 
 pub fn run(args: &Args, flags: Flags) -> Result<()> {
-    let context = Context::here(flags)?;
-    let (store, name) = (context.store()?, file_name(args.name.trim().as_ref()).to_lowercase());
-    let lock = context.project.as_ref().map(pins::read).transpose()?.flatten().unwrap_or_default().0;
+    let engine = Engine::for_project(flags.policy())?;
+    let store = engine.store()?;
+    let name = file_name(args.name.trim().as_ref()).to_lowercase();
+    let lock = engine.stored_lock()?;
     let mut project = BTreeSet::new();
     for (profile, locked) in &lock.profiles {
         for (plan, package) in
@@ -68,7 +68,7 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
         kept_by: roots.live.iter().filter(|root| root.keeps.contains(&entry)).map(|root| root.reason.clone()).collect(),
         entry,
     };
-    let matching: BTreeSet<Id> = entries(store)?.into_iter().map(|(_, id)| id).filter(is_it).collect();
+    let matching: BTreeSet<Id> = store.entries()?.into_iter().map(|(_, id)| id).filter(is_it).collect();
     let answer = Answer { project, store: matching.into_iter().map(kept).collect() };
     if answer.project.is_empty() && answer.store.is_empty() {
         refuse!("neither the project nor the store has `{name}`"; "`gpustore list` shows what is installed");

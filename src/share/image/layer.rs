@@ -5,10 +5,12 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use flate2::write::GzEncoder;
-use rayon::prelude::*;
+use gzp::deflate::Gzip;
+use gzp::par::compress::{ParCompress, ParCompressBuilder};
+use gzp::{Compression, ZWriter};
 use ring::digest::{Context, SHA256};
 use tar::{EntryType, Header};
+use tempfile::NamedTempFile;
 
 use super::Blob;
 use crate::common::cores;
@@ -19,50 +21,39 @@ use crate::store::{Shelf, Store};
 use crate::unpack::listing::Node;
 use crate::unpack::write::EPOCH;
 
-/// The bytes in one gzip member. gzip is the one format that every runtime reads.
-const MEMBER: usize = 2 << 20;
+/// The bytes that one thread compresses at a time. It is fixed, so the result does not depend on the number of cores.
+const BLOCK: usize = 2 << 20;
 
-struct Gzip {
-    file: tempfile::NamedTempFile,
-    pending: Vec<u8>,
-    plain: Context,
-    packed: Context,
+/// A writer that digests what passes through it.
+struct Hashed<W> {
+    inner: W,
+    digest: Context,
 }
 
-impl Write for Gzip {
+impl<W> Hashed<W> {
+    fn new(inner: W) -> Self {
+        Self { inner, digest: Context::new(&SHA256) }
+    }
+}
+
+impl<W: Write> Write for Hashed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // Whole members only, so that the result does not depend on the number of cores.
-        let count = bytes.len().min(4 * cores().min(16) * MEMBER - self.pending.len());
-        self.pending.extend_from_slice(&bytes[..count]);
-        if count < bytes.len() {
-            self.compress()?;
-        }
-        if count == 0 && !bytes.is_empty() { self.write(bytes) } else { Ok(count) }
+        let count = self.inner.write(bytes)?;
+        self.digest.update(&bytes[..count]);
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        self.inner.flush()
     }
 }
 
-impl Gzip {
-    fn compress(&mut self) -> io::Result<()> {
-        let member = |bytes: &[u8]| {
-            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::new(2));
-            encoder.write_all(bytes).and_then(|()| encoder.finish())
-        };
-        let (members, ()) = rayon::join(
-            || self.pending.par_chunks(MEMBER).map(member).collect::<io::Result<Vec<_>>>(),
-            || self.plain.update(&self.pending),
-        );
-        self.pending.clear();
-        members?.iter().try_for_each(|bytes| self.file.write_all(bytes).map(|()| self.packed.update(bytes)))
-    }
-}
+/// gzip is the one format that every runtime reads.
+type Compressor = ParCompress<'static, Gzip, Hashed<NamedTempFile>>;
 
 /// A layer being written. Paths may start with `/`.
 pub struct Layer {
-    tar: tar::Builder<io::BufWriter<Gzip>>,
+    tar: tar::Builder<Hashed<Compressor>>,
     folders: BTreeSet<PathBuf>,
 }
 
@@ -83,9 +74,9 @@ fn relative(path: &Path) -> &Path {
 
 impl Layer {
     pub fn new(folder: &Path) -> Result<Self> {
-        let (file, plain, packed) =
-            (tempfile::NamedTempFile::new_in(folder)?, Context::new(&SHA256), Context::new(&SHA256));
-        let gzip = io::BufWriter::with_capacity(MEMBER, Gzip { file, pending: Vec::new(), plain, packed });
+        let builder = ParCompressBuilder::new().compression_level(Compression::new(2)).buffer_size(BLOCK)?;
+        let gzip =
+            Hashed::new(builder.num_threads(cores().min(16))?.from_writer(Hashed::new(NamedTempFile::new_in(folder)?)));
         Ok(Self { tar: tar::Builder::new(gzip), folders: BTreeSet::from([PathBuf::new()]) })
     }
 
@@ -97,8 +88,12 @@ impl Layer {
         Ok(())
     }
 
+    fn folder_of(&mut self, path: &Path) -> Result<()> {
+        path.parent().map_or(Ok(()), |folder| self.folder(folder, 0o755))
+    }
+
     fn add(&mut self, path: &Path, mut header: Header, content: impl Read) -> Result<()> {
-        path.parent().map(|folder| self.folder(folder, 0o755)).transpose()?;
+        self.folder_of(path)?;
         Ok(self.tar.append_data(&mut header, relative(path), content)?)
     }
 
@@ -107,22 +102,22 @@ impl Layer {
     }
 
     pub fn link(&mut self, path: &Path, target: &Path) -> Result<()> {
-        path.parent().map(|folder| self.folder(folder, 0o755)).transpose()?;
+        self.folder_of(path)?;
         Ok(self.tar.append_link(&mut header(EntryType::Symlink, 0o777, 0), relative(path), target)?)
     }
 
     /// Adds the sealed entry `id`, at its place under `/gpustore`.
     pub fn entry(&mut self, store: &Store, id: &Id) -> Result<()> {
-        let (root, mut first_names) = (store.path(Shelf::Sealed, id), HashMap::<String, PathBuf>::new());
+        let (root, mut first_names) = (store.path(Shelf::SealedProfiles, id), HashMap::<String, PathBuf>::new());
         // A plan says where its archives came from, which is no part of the profile.
         for (path, node) in
-            store.record(Shelf::Sealed, id)?.files.iter().filter(|(path, _)| &***path != crate::profile::PLAN)
+            store.record(Shelf::SealedProfiles, id)?.files.iter().filter(|(path, _)| &***path != crate::profile::PLAN)
         {
             let inside = Path::new(SEALED_ROOT).join(id).join(path);
             match node {
                 Node::Link(text) => self.link(&inside, text.as_ref())?,
                 Node::File(info) if let Some(first) = first_names.get(&pool_name(info)) => {
-                    inside.parent().map(|folder| self.folder(folder, 0o755)).transpose()?;
+                    self.folder_of(&inside)?;
                     let mut header = header(EntryType::Link, info.mode(), 0);
                     self.tar.append_link(&mut header, relative(&inside), relative(first))?;
                 }
@@ -138,8 +133,8 @@ impl Layer {
 
     /// The compressed layer, and the digest of its tar file.
     pub fn finish(self) -> Result<(Blob, String)> {
-        let mut gzip = self.tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-        gzip.compress()?;
-        Ok((Blob::new(gzip.file, gzip.packed.finish())?, super::digest_text(gzip.plain.finish())))
+        let mut plain = self.tar.into_inner()?;
+        let packed = plain.inner.finish()?;
+        Ok((Blob::new(packed.inner, packed.digest.finish())?, super::digest_text(plain.digest.finish())))
     }
 }

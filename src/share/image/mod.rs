@@ -3,24 +3,27 @@
 mod layer;
 mod registry;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use oci_spec::image::{
+    ANNOTATION_REF_NAME, ANNOTATION_TITLE, ConfigBuilder, Descriptor, Digest, ImageConfigurationBuilder,
+    ImageIndexBuilder, ImageManifestBuilder, MediaType, OciLayoutBuilder, RootFsBuilder, SCHEMA_VERSION,
+};
+use serde::Serialize;
 use tar::EntryType;
 use tempfile::NamedTempFile;
 
-use crate::activate::{Activation, JOB_COUNTS, hooks};
+use crate::activate::{Activation, JOB_COUNTS, embedded};
 use crate::common::error::refuse;
 use crate::common::files::write_atomic_with;
-use crate::profile::read_plan;
-use crate::seal::view::{self, HOME, HOOKS, PROJECT};
+use crate::resolve::plan::Plan;
+use crate::seal::Purpose;
+use crate::seal::view::{self, EMBEDDED, HOME, PROJECT};
 use crate::store::Shelf;
 use layer::Layer;
-
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 fn digest_text(digest: ring::digest::Digest) -> String {
     format!("sha256:{}", hex::encode(digest))
@@ -38,16 +41,23 @@ impl Blob {
         Ok(Self { size: file.as_file().metadata()?.len(), file, digest: digest_text(digest) })
     }
 
-    fn of_json(mut value: Value, folder: &Path) -> Result<Self> {
-        value.sort_all_objects();
-        let (mut file, bytes) = (NamedTempFile::new_in(folder)?, value.to_string());
-        file.write_all(bytes.as_bytes())?;
-        Self::new(file, ring::digest::digest(&ring::digest::SHA256, bytes.as_bytes()))
+    fn of_json(document: &impl Serialize, folder: &Path) -> Result<Self> {
+        let text = sorted_json(document)?;
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        Self::new(file, ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
     }
 
-    fn descriptor(&self, kind: &str) -> Value {
-        json!({ "mediaType": kind, "digest": self.digest, "size": self.size })
+    fn descriptor(&self, kind: MediaType) -> Result<Descriptor> {
+        Ok(Descriptor::new(kind, self.size, self.digest.parse::<Digest>()?))
     }
+}
+
+/// Some of the documents hold hash maps, whose order must not reach a digest.
+fn sorted_json(document: &impl Serialize) -> Result<String> {
+    let mut value = serde_json::to_value(document)?;
+    value.sort_all_objects();
+    Ok(value.to_string())
 }
 
 /// A complete image.
@@ -59,25 +69,29 @@ pub struct Image {
 
 impl Image {
     /// Makes the image of a profile that is built for the sealed view, with its files in `scratch`.
-    pub fn new(activation: &Activation, scratch: &Path) -> Result<Self> {
-        let Activation { holder, summary, .. } = *activation;
+    pub fn new(activation: &Activation, plan: &Plan, scratch: &Path) -> Result<Self> {
+        let Activation { profile_store, summary, .. } = *activation;
         ensure!(summary.host_compiler.is_none(), "an image cannot hold the host's compiler");
-        if !holder.verify(&summary.entries().map(|id| (Shelf::Sealed, id.clone())).collect::<Vec<_>>())?.is_empty() {
+        if !profile_store
+            .verify(&summary.entries().map(|id| (Shelf::SealedProfiles, id.clone())).collect::<Vec<_>>())?
+            .is_empty()
+        {
             refuse!("the profile {} is damaged", summary.id; "run `gpustore verify --repair`");
         }
-        let mut env = view::environment(activation);
+        let mut env = view::environment(activation, Purpose::Command);
         env.retain(|name, _| {
             name != "PWD"
                 && (!JOB_COUNTS.contains(&name.as_str()) || activation.settings.env.contains_key(name.as_str()))
         });
-        let (plan, mut labels) = (read_plan(holder, Shelf::Sealed, &summary.id)?, BTreeMap::new());
+        // These are in no hash, so they come from `plan` and not from the store's copy of it.
+        let mut labels = HashMap::new();
         for setup in plan.packages.iter().map(|package| &package.setup) {
             for (name, value) in &setup.image_env {
                 env.entry(name.to_string()).or_insert_with(|| value.clone());
             }
             labels.extend(setup.image_labels.clone());
         }
-        labels.insert("org.opencontainers.image.title".into(), summary.id.to_string());
+        labels.insert(ANNOTATION_TITLE.into(), summary.id.to_string());
 
         // Those that most profiles share come first, since runtimes reuse a layer only with all below it.
         let mut prefixes: Vec<_> = summary.prefixes.iter().collect();
@@ -85,12 +99,14 @@ impl Image {
         let mut layers = Vec::new();
         for prefix in prefixes {
             let mut layer = Layer::new(scratch)?;
-            layer.entry(holder, &prefix.id)?;
+            layer.entry(profile_store, &prefix.id)?;
             layers.push(layer.finish()?);
         }
         let mut top = Layer::new(scratch)?;
-        top.entry(holder, &summary.id)?;
-        hooks::FILES.iter().try_for_each(|(name, bytes)| top.file(&Path::new(HOOKS).join(name), bytes))?;
+        for id in summary.prefixes.iter().filter_map(|prefix| prefix.commands.as_ref()).chain([&summary.id]) {
+            top.entry(profile_store, id)?;
+        }
+        embedded::FILES.iter().try_for_each(|(name, bytes)| top.file(&Path::new(EMBEDDED).join(name), bytes))?;
         view::accounts().iter().try_for_each(|(path, text)| top.file(path.as_ref(), text.as_bytes()))?;
         view::links(activation, &env)?.iter().try_for_each(|(path, target)| top.link(path, target))?;
         [PROJECT, HOME, "/tmp", "/var/tmp"].iter().try_for_each(|path| top.folder(path.as_ref(), 0o1777))?;
@@ -98,17 +114,25 @@ impl Image {
 
         let (mut parts, plain_digests): (Vec<Blob>, Vec<String>) = layers.into_iter().unzip();
         let env: Vec<String> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let config = json!({
-            "architecture": plan.platform.debian(), "os": "linux", "rootfs": { "type": "layers", "diff_ids": plain_digests },
-            "config": { "Env": env, "Labels": labels, "WorkingDir": PROJECT, "Cmd": ["bash"] },
-        });
-        let config = Blob::of_json(config, scratch)?;
-        let manifest = json!({
-            "schemaVersion": 2, "mediaType": MANIFEST, "config": config.descriptor("application/vnd.oci.image.config.v1+json"),
-            "layers": parts.iter().map(|it| it.descriptor("application/vnd.oci.image.layer.v1.tar+gzip")).collect::<Vec<_>>(),
-        });
+        let process =
+            ConfigBuilder::default().env(env).labels(labels).working_dir(PROJECT).cmd(["bash".to_owned()]).build()?;
+        let config = ImageConfigurationBuilder::default()
+            .architecture(plan.platform.debian())
+            .os("linux")
+            .rootfs(RootFsBuilder::default().typ("layers").diff_ids(plain_digests).build()?)
+            .config(process)
+            .build()?;
+        let config = Blob::of_json(&config, scratch)?;
+        let layers =
+            parts.iter().map(|layer| layer.descriptor(MediaType::ImageLayerGzip)).collect::<Result<Vec<_>>>()?;
+        let manifest = ImageManifestBuilder::default()
+            .schema_version(SCHEMA_VERSION)
+            .media_type(MediaType::ImageManifest)
+            .config(config.descriptor(MediaType::ImageConfig)?)
+            .layers(layers)
+            .build()?;
         parts.push(config);
-        Ok(Self { parts, manifest: Blob::of_json(manifest, scratch)? })
+        Ok(Self { parts, manifest: Blob::of_json(&manifest, scratch)? })
     }
 
     /// The digest that names it.
@@ -118,15 +142,14 @@ impl Image {
 
     /// Writes it as a tar file of an OCI image layout, tagged `latest`.
     pub fn write_archive(&self, path: &Path) -> Result<()> {
-        let mut descriptor = self.manifest.descriptor(MANIFEST);
-        descriptor["annotations"] = json!({ "org.opencontainers.image.ref.name": "latest" });
-        let texts = [
-            ("oci-layout", json!({ "imageLayoutVersion": "1.0.0" })),
-            ("index.json", json!({ "schemaVersion": 2, "manifests": [descriptor] })),
-        ];
+        let mut descriptor = self.manifest.descriptor(MediaType::ImageManifest)?;
+        descriptor.set_annotations(Some([(ANNOTATION_REF_NAME.into(), "latest".into())].into()));
+        let index = ImageIndexBuilder::default().schema_version(SCHEMA_VERSION).manifests([descriptor]).build()?;
+        let layout = OciLayoutBuilder::default().image_layout_version("1.0.0").build()?;
+        let texts = [("oci-layout", sorted_json(&layout)?), ("index.json", sorted_json(&index)?)];
         write_atomic_with(path, |file| {
             let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 20, file));
-            for (name, text) in texts.map(|(name, value)| (name, value.to_string())) {
+            for (name, text) in texts {
                 tar.append_data(
                     &mut layer::header(EntryType::Regular, 0o644, text.len() as u64),
                     name,

@@ -8,7 +8,7 @@ use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 
-use super::{Image, MANIFEST};
+use super::Image;
 use crate::common::report;
 use crate::fetch::Fetcher;
 
@@ -43,7 +43,13 @@ impl Image {
                     .push_blob_stream(reference, futures_util::stream::iter(chunks), &blob.digest, Some(blob.size))
                     .await?;
             }
-            client.push_manifest_raw(reference, fs_err::read(self.manifest.file.path())?, MANIFEST.parse()?).await?;
+            client
+                .push_manifest_raw(
+                    reference,
+                    fs_err::read(self.manifest.file.path())?,
+                    oci_spec::image::MediaType::ImageManifest.to_string().parse()?,
+                )
+                .await?;
             Ok(())
         })
     }
