@@ -24,6 +24,7 @@ fn main() -> Result<()> {
     for name in ["loader", "sandbox"] {
         digest.update(&fs::read(compile_shim(name, &out)?)?);
     }
+    digest.update(include_bytes!("src/activate/idle_shim.rs"));
     println!("cargo::rustc-env=GPUSTORE_EMBEDDED_DIGEST={}", &digest.finalize().to_hex()[..16]);
     Ok(())
 }

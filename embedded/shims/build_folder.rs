@@ -99,7 +99,7 @@ impl Memory {
         let folder = environment.value(FOLDER_IS).filter(|folder| after(folder, b"/").is_some())?;
         // The compilers that this one runs write only its temporary files.
         // SAFETY: `self.variable` is static, and is not written again.
-unsafe { environment.replace(FOLDER_IS, self.variable.set(&[FOLDER_IS, b"none"])?) };
+        unsafe { environment.replace(FOLDER_IS, self.variable.set(&[FOLDER_IS, b"none"])?) };
         if PRIVATE_FOLDERS.iter().any(|private| self.path.existing(&[folder, private]).is_some()) {
             return None;
         }

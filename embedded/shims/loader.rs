@@ -9,6 +9,7 @@ mod build_folder;
 mod link_map;
 mod restart;
 mod search;
+mod step_aside;
 
 use core::ffi::c_char;
 use core::ptr::null;
@@ -38,9 +39,11 @@ unsafe extern "C" fn init(_: i32, arguments: *mut *const c_char, environment: *m
     unsafe {
         let arguments = List::new(arguments);
         let environment = List::new(environment);
-        RESTART.prepare(arguments, environment);
+        restart::restart_libc(arguments);
+RESTART.prepare(arguments, environment);
         SEARCH.prepare(environment);
         build_folder::at_start(arguments, environment);
+        step_aside::at_start(arguments, environment);
     }
 }
 

@@ -7,7 +7,7 @@
 use core::ffi::c_char;
 use core::ptr::null;
 
-use crate::bare::{EXECVE, List, Text, after, file_name, syscall};
+use crate::bare::{EXECVE, List, Text, after, file_name, same, syscall};
 use crate::link_map::{LinkMap, Program};
 
 /// Half of what activation reserves; the rest is for libraries opened later.
@@ -15,6 +15,16 @@ const SPARE: usize = 2048;
 /// Appended to the environment. glibc reads every such entry, and the last wins.
 const REQUEST: &[u8] = b"GLIBC_TUNABLES=glibc.rtld.optional_static_tls=0x";
 const MAX_VARIABLES: usize = 4096;
+
+/// Starts `libc.so.6` anew with no environment, if that is the program. People run it to see its version.
+///
+/// An audited loader trips over its own count of thread-local blocks when the program has one and no library does.
+pub fn restart_libc(arguments: List) {
+    if let Some(path) = arguments.pointers().next().filter(|_| same(arguments.program(), b"libc.so.6")) {
+        // SAFETY: the path ends in a NUL, and the list in a null pointer.
+        unsafe { syscall(EXECVE, [path as usize, arguments.address(), 0, 0]) };
+    }
+}
 
 pub struct Restart {
     /// The arguments and the environment, for as long as a restart is allowed.

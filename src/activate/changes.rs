@@ -45,6 +45,8 @@ pub struct Changes {
     pub flags: Env,
     /// Set, last of all.
     pub set: Env,
+    /// Entries of `PATH` that go after the `bin` of the environments which these variables name.
+    pub yielding: BTreeMap<String, Vec<String>>,
     /// Whether to take other toolkits out of the search lists.
     pub evict_toolkits: bool,
 }
@@ -70,6 +72,9 @@ impl Changes {
         for (name, ours, separator) in paths.chain(self.flags.iter().map(|(name, flags)| (name, flags.clone(), " "))) {
             let parts = [ours].into_iter().chain(env.get(name).cloned()).filter(|part| !part.is_empty());
             env.insert(name.clone(), parts.collect::<Vec<_>>().join(separator));
+        }
+        for (entry, variables) in &self.yielding {
+            put_after_environments(&mut env, entry, variables);
         }
         env.extend(self.set.clone());
         env
@@ -135,6 +140,18 @@ pub fn differences<'a>(old: &'a Env, new: &'a Env) -> impl Iterator<Item = (&'a 
     let gone = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name.as_str(), None));
     let changed = new.iter().filter(|(name, value)| old.get(*name) != Some(value));
     gone.chain(changed.map(|(name, value)| (name.as_str(), Some(value.as_str()))))
+}
+
+fn put_after_environments(env: &mut Env, ours: &str, variables: &[String]) {
+    let Some(list) = env.get("PATH") else { return };
+    let theirs: Vec<PathBuf> =
+        variables.iter().filter_map(|name| env.get(name)).map(|root| Path::new(root).join("bin")).collect();
+    let mut entries: Vec<&str> = list.split(':').filter(|entry| *entry != ours).collect();
+    let firsts = theirs.iter().filter_map(|bin| entries.iter().position(|entry| Path::new(entry) == bin));
+    if let Some(last) = firsts.max() {
+        entries.insert(last + 1, ours);
+        env.insert("PATH".into(), entries.join(":"));
+    }
 }
 
 fn evict_toolkits(env: &mut Env) {

@@ -21,6 +21,8 @@ pub const CHECK: &str = "check-build-folder";
 /// The digest of the sources of all these files, which is the same whatever compiled them.
 pub const SOURCES_DIGEST: &str = env!("GPUSTORE_EMBEDDED_SOURCES_DIGEST");
 
+const LOADER_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/loader.so"));
+
 /// Every file, by name. The loader shim comes last, so that it stands for the whole set.
 pub const FILES: [(&str, &[u8]); 8] = [
     (CHECK, include_bytes!("../../embedded/shell/check-build-folder")),
@@ -30,7 +32,7 @@ pub const FILES: [(&str, &[u8]); 8] = [
     ("init.fish", include_bytes!("../../embedded/shell/init.fish")),
     (CMAKE, include_bytes!("../../embedded/shell/reproducible.cmake")),
     (SANDBOX, include_bytes!(concat!(env!("OUT_DIR"), "/sandbox.so"))),
-    (LOADER, include_bytes!(concat!(env!("OUT_DIR"), "/loader.so"))),
+    (LOADER, LOADER_BYTES),
 ];
 
 /// Whether some release writes a file at `path`, which counts from its folder.
@@ -49,6 +51,13 @@ pub fn folder(store: &Store) -> Result<PathBuf> {
     }
     let folder = store.writable_area(Area::Embedded).join(DIGEST);
     if !is_whole(&folder) {
+        // What x86 loaders put in the place of `$PLATFORM`.
+        for platform in ["x86_64", "haswell", "xeon_phi"] {
+            write_atomic(&folder.join(platform).join(LOADER), LOADER_BYTES)?;
+        }
+        for platform in ["i586", "i686"] {
+            write_atomic(&folder.join(platform).join(LOADER), super::idle_shim::bytes())?;
+        }
         FILES.iter().try_for_each(|(name, bytes)| write_atomic(&folder.join(name), bytes))?;
     }
     Ok(folder)

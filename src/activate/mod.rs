@@ -2,6 +2,8 @@
 
 pub mod changes;
 pub mod embedded;
+mod idle_shim;
+pub mod loader;
 pub mod shell;
 pub mod syntax;
 mod toolchain;
@@ -14,12 +16,13 @@ use anyhow::{Context, Result};
 
 use crate::catalog::manifest::Role;
 use crate::common::error::refuse;
-use crate::common::names::{Id, Variable};
-use crate::common::{fill, report};
+use crate::common::names::Variable;
+use crate::common::{fill, is_default, report};
 use crate::host::jobs::Jobs;
-use crate::host::{driver, find_program};
+use crate::host::{driver, find_program, libc as host_libc};
 use crate::profile::View;
 use crate::profile::summary::{HostCompiler, Summary};
+use crate::resolve::key::Isolation;
 use crate::spec::arch::Archs;
 use crate::spec::version::Version;
 use crate::store::{Area, Store};
@@ -37,9 +40,6 @@ pub const FALLBACK: &str = "GPUSTORE_FALLBACK_PATH";
 pub const SLIM_STUBS: &str = "GPUSTORE_SLIM_STUBS";
 /// These change how long a build takes, not what it makes. The first two get defaults that fit the machine.
 pub const JOB_COUNTS: [&str; 4] = ["MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS"];
-/// Room for ordinary libraries' thread-local storage; `embedded/shims/restart.rs` says why, and handles the rest.
-const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=4096";
-
 /// What the user adds to a profile. None of it changes the profile's files or hash.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -47,6 +47,26 @@ pub struct Settings {
     pub arch: Archs,
     /// Further variables.
     pub env: BTreeMap<Variable, String>,
+    /// Whether the spec names a sysroot, and so asks for portable output over the host too.
+    pub names_sysroot: bool,
+}
+
+/// The C library that the compiler builds against.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Libc {
+    /// The host's, with its other headers and libraries.
+    Host,
+    /// That of the profile's sysroot.
+    Pinned,
+}
+
+/// Which GPU and driver an activation is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gpu {
+    /// This machine's.
+    Here,
+    /// Any, as for a modulefile that other machines load.
+    Unknown,
 }
 
 /// A built profile in one view.
@@ -62,37 +82,71 @@ pub struct Activation<'a> {
 }
 
 impl Activation<'_> {
-    /// The changes that put the profile over the host.
+    /// The changes that put the profile over this machine.
     pub fn on_host(&self) -> Result<Changes> {
-        let mut changes =
-            self.at_host_paths(View::Host, &self.store.writable_area(Area::Caches).join(&self.summary.id))?;
+        let changes = self.over_any_host(&self.store.writable_area(Area::Caches).join(&self.summary.id), Gpu::Here)?;
         if let Some(compiler) = &self.summary.host_compiler {
             check_host_compiler(compiler)?;
-        }
-        if let Some(folder) = self.own_driver(View::Host) {
-            changes.paths.entry(LIBRARIES.into()).or_default().push(folder.to_string_lossy().into_owned());
         }
         self.warn_of_old_driver();
         Ok(changes)
     }
 
-    /// The changes for a view that runs on the host's loader.
-    pub fn at_host_paths(&self, view: View, cache: &Path) -> Result<Changes> {
-        let mut changes = self.common(view, cache);
+    /// The changes that put the profile over a host like this one. Tools keep their caches in `cache`.
+    pub fn over_any_host(&self, cache: &Path, gpu: Gpu) -> Result<Changes> {
+        let libc = self.libc_over_host();
+        let mut changes = self.common(View::Host, libc, cache);
+        if gpu == Gpu::Unknown || !driver::has_gpu() {
+            // With a GPU to look at, build systems choose for it.
+            self.default_archs(&mut changes);
+        }
+        if let Some(folder) = self.own_driver(View::Host).filter(|_| gpu == Gpu::Here) {
+            changes.paths.entry(LIBRARIES.into()).or_default().push(folder.to_string_lossy().into_owned());
+        }
         if self.has_toolchain() {
             let embedded = embedded::folder(self.store)?;
-            use_loader_shim(&mut changes, &embedded);
-            self.check_build_folders(&mut changes, View::Host, &embedded);
+            loader::rank_libraries(&mut changes, &embedded);
+            self.check_build_folders(
+                &mut changes,
+                if libc == Libc::Host { None } else { Some(&"portable") },
+                &embedded,
+            );
         }
         Ok(changes)
     }
 
-    /// The changes that every view has. Tools keep their caches in `cache`.
-    pub fn common(&self, view: View, cache: &Path) -> Changes {
+    /// The changes inside a sandbox, where nothing may depend on the machine.
+    pub fn inside(&self, isolation: Isolation, cache: &Path) -> Changes {
+        let mut changes = self.common(View::Inside(isolation), Libc::Pinned, cache);
+        changes.paths.remove(loader::IF_NEWER);
+        self.default_archs(&mut changes);
+        changes
+    }
+
+    fn libc_over_host(&self) -> Libc {
+        let has_choice = !is_default(&self.summary.variables.with_host_libc);
+        if !has_choice || (!self.settings.names_sysroot && host_libc::can_be_built_against()) {
+            return Libc::Host;
+        }
+        let has_compiler = self.summary.prefix(Role::Compiler).is_some();
+        if let Some(sysroot) =
+            self.summary.member(Role::Sysroot).filter(|_| has_compiler && !self.settings.names_sysroot)
+        {
+            report::notice(format_args!(
+                "note: this machine has no libc headers, so the compiler uses the pinned glibc {} and sees none of the machine's libraries",
+                sysroot.version
+            ));
+        }
+        Libc::Pinned
+    }
+
+    /// The changes that every view has.
+    fn common(&self, view: View, libc: Libc, cache: &Path) -> Changes {
         let Self { summary, settings, .. } = self;
         let shelf = view.location(self.profile_store);
         let variables = &summary.variables;
-        let place = |text: &str| {
+        let variant = if libc == Libc::Host { &variables.with_host_libc } else { &variables.with_sysroot };
+        let place = |text: &String| {
             fill(text, |name| match name {
                 "shelf" => Some(shelf.clone()),
                 "cache" => Some(cache.to_string_lossy().into_owned()),
@@ -105,27 +159,22 @@ impl Activation<'_> {
         let mut changes = Changes {
             clear: variables.clear.iter().map(Variable::to_string).collect(),
             defaults: placed(&variables.defaults),
-            paths: variables
-                .paths
-                .iter()
-                .map(|(name, entries)| (name.to_string(), entries.iter().map(|it| place(it)).collect()))
-                .collect(),
             flags: placed(&variables.flags),
-            set: placed(&variables.env),
+            set: placed(&variables.env).into_iter().chain(placed(&variant.env)).collect(),
             evict_toolkits: summary.prefix(Role::Toolkit).is_some(),
+            ..Changes::default()
         };
+        for (name, entries) in variant.paths.iter().chain(&variables.paths) {
+            changes.paths.entry(name.to_string()).or_default().extend(entries.iter().map(place));
+        }
         // make and setuptools split these at spaces, so a store with a space in its path gets plain names.
         for name in ["CC", "CXX"].into_iter().filter(|_| shelf.contains(char::is_whitespace)) {
             changes.set.entry(name.into()).and_modify(|path| *path = crate::common::files::file_name(Path::new(path)));
         }
-
-        let profile = format!("{shelf}/{}", summary.id);
-        let mut commands: Vec<&Id> = summary.prefixes.iter().filter_map(|prefix| prefix.commands.as_ref()).collect();
-        if commands.is_empty() {
-            commands.push(&summary.id);
-        }
-        changes.paths.entry("PATH".into()).or_default().extend(commands.iter().map(|id| format!("{shelf}/{id}/bin")));
-        changes.set.extend([(PROFILE.into(), profile), (NAME.into(), summary.id.label().into())]);
+        self.add_commands(&mut changes, &shelf);
+        changes
+            .set
+            .extend([(PROFILE.into(), format!("{shelf}/{}", summary.id)), (NAME.into(), summary.id.label().into())]);
         if let Some(toolkit) = summary.prefix(Role::Toolkit) {
             let Jobs { processes, threads } = Jobs::here();
             changes
@@ -133,18 +182,43 @@ impl Activation<'_> {
                 .extend(JOB_COUNTS.map(String::from).into_iter().zip([processes, threads].map(|it| it.to_string())));
             changes.set.extend(summary.slim.then(|| (SLIM_STUBS.into(), format!("{shelf}/{}/lib/stubs", toolkit.id))));
         }
-
-        let spelled = |archs: &Archs| -> Env {
-            variables.arch_env.iter().map(|(name, style)| (name.to_string(), archs.spell(*style))).collect()
-        };
-        if !settings.arch.is_empty() {
-            changes.set.extend(spelled(&settings.arch));
-        } else if !variables.default_archs.is_empty() && (view != View::Host || !driver::has_gpu()) {
-            // With a GPU to look at, build systems choose for it. A sandboxed build must not depend on that.
-            changes.defaults.extend(spelled(&variables.default_archs));
-        }
+        changes.set.extend(self.spelled(&settings.arch));
         changes.set.extend(settings.env.iter().map(|(name, value)| (name.to_string(), value.clone())));
         changes
+    }
+
+    fn add_commands(&self, changes: &mut Changes, shelf: &str) {
+        let mut folders = Vec::new();
+        for prefix in &self.summary.prefixes {
+            let Some(folder) = prefix.commands.as_ref().map(|id| format!("{shelf}/{id}/bin")) else { continue };
+            if !prefix.yields_to.is_empty() {
+                changes.yielding.insert(folder.clone(), prefix.yields_to.iter().map(Variable::to_string).collect());
+            }
+            folders.push(folder);
+        }
+        if folders.is_empty() {
+            folders.push(format!("{shelf}/{}/bin", self.summary.id));
+        }
+        changes.paths.entry("PATH".into()).or_default().extend(folders);
+    }
+
+    fn default_archs(&self, changes: &mut Changes) {
+        if self.settings.arch.is_empty() {
+            changes.defaults.extend(self.spelled(&self.summary.variables.default_archs));
+        }
+    }
+
+    /// `archs`, for each variable whose reader knows some of them.
+    fn spelled(&self, archs: &Archs) -> Env {
+        let variables = &self.summary.variables;
+        let mut env = Env::new();
+        for (name, style) in &variables.arch_env {
+            let known = variables.known_archs.get(name).map_or_else(|| archs.clone(), |known| archs.nearest_in(known));
+            if !known.is_empty() {
+                env.insert(name.to_string(), known.spell(*style));
+            }
+        }
+        env
     }
 
     /// The folder of the profile's own driver libraries, if they are newer than the host's.
@@ -169,12 +243,6 @@ impl Activation<'_> {
 /// The version of the running NVIDIA driver.
 pub fn running_driver() -> Option<Version> {
     driver::nvidia_version()?.parse().ok()
-}
-
-/// Has the loader consult its shim in the folder `hooks`.
-pub fn use_loader_shim(changes: &mut Changes, embedded: &Path) {
-    changes.paths.insert("LD_AUDIT".into(), vec![embedded.join(embedded::LOADER).to_string_lossy().into_owned()]);
-    changes.paths.insert("GLIBC_TUNABLES".into(), vec![TLS_TUNABLE.into()]);
 }
 
 fn check_host_compiler(HostCompiler { program, accepted }: &HostCompiler) -> Result<()> {

@@ -88,12 +88,11 @@ pub fn write_github(old: &Env, new: &Env, always: &[&str]) -> Result<()> {
     let entries = |env: &Env| -> Vec<String> {
         env.get("PATH").into_iter().flat_map(|list| list.split(':')).map(str::to_owned).collect()
     };
-    let (old_path, new_path) = (entries(old), entries(new));
-    // The runner puts each line first, so the last line wins.
-    let added: String =
-        new_path.iter().rev().filter(|entry| !old_path.contains(entry)).flat_map(|entry| [entry, "\n"]).collect();
-    // `PATH` itself is set only to take other toolkits out of it.
-    let kept: Vec<&str> = new_path.iter().filter(|entry| old_path.contains(entry)).map(String::as_str).collect();
+    let old_path = entries(old);
+    let new_path = entries(new);
+    let (leading, kept) = new_path.split_at(new_path.iter().take_while(|entry| !old_path.contains(entry)).count());
+    // The runner puts each line first, so the last line wins. `PATH` itself is set only if the rest of it has changed.
+    let added: String = leading.iter().rev().flat_map(|entry| [entry, "\n"]).collect();
     let mut rest = new.clone();
     rest.insert("PATH".into(), kept.join(":"));
     let always: Vec<&str> = always.iter().copied().filter(|name| *name != "PATH").collect();

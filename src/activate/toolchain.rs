@@ -2,13 +2,13 @@
 //!
 //! `embedded/shims/build_folder.rs` reads these variables, and says what is done with them.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use super::changes::Changes;
 use super::{Activation, embedded};
 use crate::catalog::manifest::Role;
 use crate::common::commas;
-use crate::profile::View;
 
 impl Activation<'_> {
     /// Whether the profile has anything that compiles or is compiled against.
@@ -16,8 +16,8 @@ impl Activation<'_> {
         self.summary.packages.iter().any(|package| package.role <= Role::Compiler)
     }
 
-    /// Has the shims in the folder `embedded` check each build folder.
-    pub fn check_build_folders(&self, changes: &mut Changes, view: View, embedded: &Path) {
+    /// Has the shims in the folder `embedded` check each build folder. `manner` says how it differs from a plain build.
+    pub fn check_build_folders(&self, changes: &mut Changes, manner: Option<&dyn Display>, embedded: &Path) {
         if !self.has_toolchain() {
             return;
         }
@@ -27,9 +27,7 @@ impl Activation<'_> {
         if !self.settings.arch.is_empty() {
             words.push(format!("for {}", commas(self.settings.arch.iter())));
         }
-        if let View::Inside(isolation) = view {
-            words.push(format!("({isolation})"));
-        }
+        words.extend(manner.map(|manner| format!("({manner})")));
         let prefixes = self.summary.prefixes.iter().filter(|it| it.role <= Role::Compiler);
         let prefixes: Vec<&str> = prefixes.map(|it| it.id.digits()).collect();
         changes.set.extend([

@@ -305,8 +305,16 @@ settings! {
         flags: BTreeMap<Variable, String>,
         /// Variables to unset.
         clear: BTreeSet<Variable>,
+        /// Further variables for where the compiler uses the host's C library. They outrank the others.
+        with_host_libc: Variant,
+        /// The same, for where it uses the pinned sysroot.
+        with_sysroot: Variant,
+        /// Variables that name an environment of the user's own, whose commands outrank this package's.
+        yields_to: BTreeSet<Variable>,
         /// Variables that get the architecture list.
         arch_env: BTreeMap<Variable, Style>,
+        /// For some of those, the only architectures that its reader knows. Each gets the nearest that runs on it.
+        known_archs: BTreeMap<Variable, Archs>,
         /// The list to use when none is given and there is no GPU to look at.
         default_archs: Option<Archs>,
         /// Files to write into its prefix. Those that start with `#!` are executable.
@@ -315,6 +323,10 @@ settings! {
         links: BTreeMap<RelPath, RelPath>,
         /// Edits to files in its prefix.
         patches: Vec<Patch>,
+        /// Libraries to make, against which programs link as if to an older release.
+        floors: Vec<Floor>,
+        /// Libraries in its prefix to fit to an older glibc, where they run on the host's.
+        older_glibc: Option<OlderGlibc>,
         /// Patterns of other packages' files that it takes the place of.
         replaces: Vec<String>,
         /// Absolute paths that lead to its prefix in a sealed build, written without the first `/`.
@@ -329,6 +341,63 @@ settings! {
         image_env: BTreeMap<Variable, String>,
         /// Labels of images.
         image_labels: BTreeMap<String, String>,
+    }
+}
+
+settings! {
+    /// Variables that hold in only some views.
+    Variant {
+        /// Variables to set.
+        env: BTreeMap<Variable, String>,
+        /// Entries to put first in list variables.
+        paths: BTreeMap<Variable, Vec<String>>,
+    }
+}
+
+/// A library to link against that asks no more of the run-time library than an older release has, wherever it can.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Floor {
+    /// The run-time library.
+    pub library: RelPath,
+    /// The older release of it.
+    pub old: RelPath,
+    /// The library to make.
+    pub into: RelPath,
+    /// A pattern of its static archive, of which a copy with `.a` for the ending of `into` gets the newer functions.
+    /// Without one, the linker must find them elsewhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archive: Option<String>,
+    /// Parts of the names of those variables in the archive of which a second copy does no harm, such as caches.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub harmless: Vec<String>,
+}
+
+/// How to make libraries load on an older glibc than they were linked against.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct OlderGlibc {
+    /// A pattern of the libraries.
+    pub files: String,
+    /// The oldest glibc that is to load them. A symbol of a later version is asked for with no version.
+    pub version: Version,
+    /// The starts of such symbols' names without which they name an older function that will do.
+    pub drop_prefixes: Vec<String>,
+}
+
+impl Setup {
+    /// Whether it has a key that format 1 of the lock lacks.
+    pub fn needs_lock_format_2(&self) -> bool {
+        let new_keys = Self {
+            with_host_libc: self.with_host_libc.clone(),
+            with_sysroot: self.with_sysroot.clone(),
+            yields_to: self.yields_to.clone(),
+            known_archs: self.known_archs.clone(),
+            floors: self.floors.clone(),
+            older_glibc: self.older_glibc.clone(),
+            ..Self::default()
+        };
+        !is_default(&new_keys) || self.arch_env.values().any(|style| *style == Style::Oldest)
     }
 }
 

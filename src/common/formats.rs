@@ -47,8 +47,8 @@ macro_rules! formats {
 formats! {
     /// Of a store's marker and records.
     StoreFormat = 1;
-    /// Of `gpustore.lock`.
-    LockFormat = 1;
+    /// Of `gpustore.lock`. Format 2 adds keys, and a lock that has none of them is written as format 1.
+    LockFormat = 2;
     /// Of `gpustore.toml`.
     ProjectFormat = 1;
     /// Of a manifest.

@@ -3,6 +3,7 @@
 pub mod crates;
 pub mod driver;
 pub mod file;
+pub mod loading;
 pub mod machine;
 pub mod toolkits;
 

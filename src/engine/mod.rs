@@ -5,6 +5,7 @@
 
 mod auto;
 mod build;
+pub mod default_profile;
 mod editions;
 mod edits;
 pub mod history;

@@ -15,6 +15,9 @@ use crate::spec::arch::Archs;
 use crate::spec::version::Version;
 use crate::spec::{Request, Spec};
 
+/// The package that a spec names to ask for portable output over the host.
+const SYSROOT: &str = "sysroot";
+
 /// What the command line narrows or changes in a request.
 #[derive(Clone, Default)]
 pub struct Overrides {
@@ -60,11 +63,18 @@ impl Engine {
 
     pub(super) fn settings(&self, target: &Target) -> Result<Settings> {
         let mut settings = Settings::default();
-        if target.spec.is_none() {
+        let mut spec = target.spec.as_ref();
+        if spec.is_none() {
             let (_, declared) = self.project()?.profile(target.profile.as_ref())?;
-            settings = Settings { arch: declared.request.arch.clone(), env: declared.env.clone() };
+            settings.arch.clone_from(&declared.request.arch);
+            settings.env.clone_from(&declared.env);
+            spec = Some(&declared.request.spec);
         }
-        Ok(Settings { arch: target.overrides.arch.clone().unwrap_or(settings.arch), ..settings })
+        if let Some(arch) = &target.overrides.arch {
+            settings.arch.clone_from(arch);
+        }
+        settings.names_sysroot = spec.is_some_and(|spec| spec.terms().iter().any(|term| &*term.name == SYSROOT));
+        Ok(settings)
     }
 
     /// The packages to install: from the lock for a project, and otherwise from the catalog.

@@ -69,6 +69,9 @@ impl fmt::Display for Platform {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Places {
     library_folders: Vec<String>,
+    libc_folders: Vec<String>,
+    libc_header: PathBuf,
+    loader_32: PathBuf,
     driver_libraries: Vec<String>,
     driver_programs: Vec<String>,
     devices: Vec<String>,

@@ -103,8 +103,9 @@ impl Lock {
             let request = Request { spec: request.spec.sorted(), ..request.clone() };
             profiles.insert(name.clone(), ProfileOnDisk { request, packages: keys.collect() });
         }
-        Ok(HEADER.to_owned()
-            + &to_toml(&OnDisk { format: LockFormat::NEWEST, manifests: self.manifests.clone(), profiles, packages })?)
+        let is_new = packages.values().any(|package| package.setup.needs_lock_format_2());
+        let format = if is_new { LockFormat::NEWEST } else { LockFormat::FIRST };
+        Ok(HEADER.to_owned() + &to_toml(&OnDisk { format, manifests: self.manifests.clone(), profiles, packages })?)
     }
 
     /// Every plan of every profile.

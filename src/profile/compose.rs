@@ -45,6 +45,8 @@ impl<'a> Prefix<'a> {
             composition.links.overlay(&package.setup.links);
             composition.patches.overlay(&package.setup.patches);
             composition.stubs.overlay(&package.stubs);
+            composition.floors.overlay(&package.setup.floors);
+            composition.older_glibc.overlay(&package.setup.older_glibc);
         }
         let main = packages.first().filter(|_| !composition.objects.is_empty() || !composition.files.is_empty())?;
         let label = format!("{}-{}", main.name, main.version);
@@ -143,6 +145,7 @@ fn summarise(plan: &Plan, prefixes: &[Prefix]) -> Summary {
         role: it.role,
         objects: it.composition.objects.keys().cloned().collect(),
         sealed_at: it.packages.iter().flat_map(|package| package.setup.sealed_at.clone()).collect(),
+        yields_to: it.packages.iter().flat_map(|package| package.setup.yields_to.clone()).collect(),
     };
     let host_compiler =
         plan.in_role(Role::Compiler).find_map(|it| it.setup.host_program.clone()).map(|program| HostCompiler {
@@ -212,13 +215,23 @@ fn variables(plan: &Plan, prefixes: &[Prefix]) -> Variables {
             (&mut variables.env, &setup.env),
             (&mut variables.defaults, &setup.defaults),
             (&mut variables.flags, &setup.flags),
+            (&mut variables.with_host_libc.env, &setup.with_host_libc.env),
+            (&mut variables.with_sysroot.env, &setup.with_sysroot.env),
         ];
         for (all, own) in maps {
             all.extend(own.iter().filter_map(|(name, value)| Some((name.clone(), placed(value)?))));
         }
-        for (name, entries) in &setup.paths {
-            variables.paths.entry(name.clone()).or_default().extend(entries.iter().filter_map(placed));
+        let lists = [
+            (&mut variables.paths, &setup.paths),
+            (&mut variables.with_host_libc.paths, &setup.with_host_libc.paths),
+            (&mut variables.with_sysroot.paths, &setup.with_sysroot.paths),
+        ];
+        for (all, own) in lists {
+            for (name, entries) in own {
+                all.entry(name.clone()).or_default().extend(entries.iter().filter_map(placed));
+            }
         }
+        variables.known_archs.overlay(&setup.known_archs);
         variables.clear.overlay(&setup.clear);
         variables.arch_env.overlay(&setup.arch_env);
         if let Some(archs) = &setup.default_archs {

@@ -2,9 +2,10 @@
 
 mod commands;
 pub mod compose;
+mod elf;
 pub mod placeholder;
 pub mod prefix;
-mod stub;
+
 pub mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -168,7 +169,7 @@ impl Part<'_> {
         let files = match self {
             Self::Files(prefix) => {
                 let location = format!("{}/{}", view.location(store), prefix.id);
-                let files = prefix.composition.build(store, root, &location);
+                let files = prefix.composition.build(store, root, &location, view);
                 files.with_context(|| format!("cannot compose {}", prefix.id.label()))?
             }
             Self::Commands(prefix) => {

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
-use super::{placeholder, stub};
-use crate::catalog::manifest::{Patch, Stub};
+use super::elf::{floor, older_glibc, stub};
+use super::{View, placeholder};
+use crate::catalog::manifest::{Floor, OlderGlibc, Patch, Stub};
 use crate::common::error::refuse;
 use crate::common::globs;
 use crate::common::names::{Id, RelPath};
@@ -32,6 +33,12 @@ pub struct Composition {
     /// Link stubs to generate.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stubs: Vec<Stub>,
+    /// Libraries to make for linking against older releases.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub floors: Vec<Floor>,
+    /// Libraries to fit to an older glibc, in the views that run on the host's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub older_glibc: Option<OlderGlibc>,
 }
 
 /// Where a path's content comes from.
@@ -43,7 +50,7 @@ enum Content<'a> {
 
 impl Composition {
     /// Builds the prefix in `root`, to be used at `location`. Its objects are in the store.
-    pub fn build(&self, store: &Store, root: &Path, location: &str) -> Result<Listing> {
+    pub fn build(&self, store: &Store, root: &Path, location: &str, view: View) -> Result<Listing> {
         let mut contents = self.merge(store)?;
         drop_dead_links(&mut contents);
         let mut patches = self.patches.iter().map(Edit::new).collect::<Result<Vec<_>>>()?;
@@ -54,6 +61,11 @@ impl Composition {
             tree.bytes(format!("lib/stubs/{name}").parse()?, false, &stub::library(stub)?)?;
             contents.insert(format!("lib/{name}").parse()?, Content::Link(format!("stubs/{name}")));
         }
+        for wanted in &self.floors {
+            add_floor(&mut tree, store, &contents, wanted).with_context(|| format!("cannot make `{}`", wanted.into))?;
+        }
+        let older = self.older_glibc.as_ref().filter(|_| view != View::SEALED);
+        let too_new = globs(older.map(|older| &older.files))?;
         for (path, content) in contents {
             match content {
                 Content::Link(text) => tree.link(path, text)?,
@@ -62,7 +74,15 @@ impl Composition {
                     let original = store.path(Shelf::Objects, object).join(&path);
                     let edits: Vec<&mut Edit> = patches.iter_mut().filter(|edit| edit.files.is_match(&path)).collect();
                     if edits.is_empty() && info.placeholder.is_none() {
-                        tree.share(path, &original, info)?;
+                        let fitted = match older {
+                            Some(older) if too_new.is_match(&path) => older_glibc::fit(&original, older)
+                                .with_context(|| format!("cannot fit `{path}` to glibc {}", older.version))?,
+                            _ => None,
+                        };
+                        match fitted {
+                            Some(bytes) => tree.bytes(path, info.exec, &bytes)?,
+                            None => tree.share(path, &original, info)?,
+                        }
                         continue;
                     }
                     let mut bytes = edits.into_iter().fold(fs_err::read(&original)?, |bytes, edit| edit.apply(bytes));
@@ -105,6 +125,42 @@ impl Composition {
         let links = self.links.iter().map(|(path, target)| (path.clone(), Content::Link(path.link_text(target))));
         Ok(stored.chain(files).chain(links).collect())
     }
+}
+
+/// The bytes of the stored file that `path` is, or is a link to.
+fn read_stored(store: &Store, contents: &BTreeMap<RelPath, Content>, path: &RelPath) -> Result<Vec<u8>> {
+    let mut real = path.clone();
+    for _ in 0..MAX_LINKS {
+        match contents.get(&real) {
+            Some(Content::Link(text)) => real = real.follow(text)?,
+            Some(Content::Stored(object, _)) => {
+                return Ok(fs_err::read(store.path(Shelf::Objects, object).join(real))?);
+            }
+            _ => break,
+        }
+    }
+    bail!("no package has `{path}`")
+}
+
+fn add_floor(tree: &mut Tree, store: &Store, contents: &BTreeMap<RelPath, Content>, wanted: &Floor) -> Result<()> {
+    if !contents.contains_key(&wanted.old) {
+        // A compiler that comes without an old release has no floor.
+        return Ok(());
+    }
+    let mut library = read_stored(store, contents, &wanted.library)?;
+    let mut archive = None;
+    if let Some(pattern) = &wanted.archive {
+        let matcher = globs([pattern])?;
+        let path = contents
+            .keys()
+            .find(|path| matcher.is_match(path))
+            .with_context(|| format!("nothing matches `{pattern}`"))?;
+        archive = Some(read_stored(store, contents, path)?);
+    }
+    floor::lower(&mut library, &read_stored(store, contents, &wanted.old)?, archive.as_deref_mut(), &wanted.harmless)?;
+    tree.bytes(wanted.into.clone(), false, &library)?;
+    let archive_path = Path::new(&*wanted.into).with_extension("a").to_string_lossy().parse()?;
+    archive.map_or(Ok(()), |bytes| tree.bytes(archive_path, false, &bytes))
 }
 
 fn same_bytes(a: &Node, b: &Node) -> bool {

@@ -6,8 +6,9 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::View;
-use crate::catalog::manifest::{DriverNeeds, Role};
+use crate::catalog::manifest::{DriverNeeds, Role, Variant};
 use crate::common::formats::StoreFormat;
+use crate::common::is_default;
 use crate::common::names::{Id, Name, RelPath, Variable};
 use crate::spec::arch::{Archs, Style};
 use crate::spec::version::{Range, Version};
@@ -100,6 +101,9 @@ pub struct PrefixSummary {
     pub objects: Vec<Id>,
     /// Paths that lead to it in a sealed build.
     pub sealed_at: BTreeSet<RelPath>,
+    /// Variables that name an environment whose commands outrank its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub yields_to: BTreeSet<Variable>,
 }
 
 /// What a profile does to the environment.
@@ -118,6 +122,15 @@ pub struct Variables {
     pub clear: BTreeSet<Variable>,
     /// Given the architecture list.
     pub arch_env: BTreeMap<Variable, Style>,
+    /// For some of those, the only architectures that its reader knows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub known_archs: BTreeMap<Variable, Archs>,
+    /// Added where the compiler uses the host's C library.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with_host_libc: Variant,
+    /// Added where it uses the pinned sysroot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with_sysroot: Variant,
     /// The list when there is no other.
     pub default_archs: Archs,
 }

@@ -18,12 +18,12 @@ use super::metadata::MetadataCheck;
 use super::supervise::{Entered, Outcome};
 use super::{Job, Purpose, filter, supervise, view};
 use crate::activate::changes::Env;
-use crate::activate::{FALLBACK, LIBRARIES, embedded, use_loader_shim};
+use crate::activate::{FALLBACK, LIBRARIES, embedded, loader};
 use crate::common::error::refuse;
 use crate::common::files::file_name;
 use crate::host::driver::Driver;
 use crate::host::{PLACES, libc as host_libc};
-use crate::profile::View;
+use crate::resolve::key::Isolation;
 use crate::store::Shelf;
 
 /// The newest Landlock whose rights are handled here. Older kernels get as many as they know.
@@ -102,11 +102,10 @@ fn environment(job: &Job, embedded: &Path, driver: &Driver) -> Result<Env> {
         fs_err::os::unix::fs::symlink(file, driver_folder.join(name))?;
     }
 
-    let mut changes = activation.common(View::CONFINED, &home.join(".cache"));
+    let mut changes = activation.inside(Isolation::Confined, &home.join(".cache"));
     if job.purpose != Purpose::Declared {
-        activation.check_build_folders(&mut changes, View::CONFINED, embedded);
+        activation.check_build_folders(&mut changes, Some(&Isolation::Confined), embedded);
     }
-    use_loader_shim(&mut changes, embedded);
     changes.paths.entry("PATH".into()).or_default().extend([base.join("bin"), driver_folder.clone()].map(text));
     // The host's copies cannot be read, so the fallbacks move up.
     let fallbacks = changes.paths.remove(FALLBACK).unwrap_or_default();
@@ -114,6 +113,7 @@ fn environment(job: &Job, embedded: &Path, driver: &Driver) -> Result<Env> {
     libraries.extend(
         [driver_folder, embedded.into()].map(text).into_iter().chain(fallbacks).chain([text(base.join("lib"))]),
     );
+    loader::rank_libraries(&mut changes, embedded);
     changes.set.extend(job.sandbox.openings.declared());
     Ok(changes.over(env))
 }

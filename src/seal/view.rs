@@ -7,10 +7,11 @@ use anyhow::Result;
 
 use super::{Purpose, USER};
 use crate::activate::changes::Env;
-use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, embedded, use_loader_shim};
+use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, embedded, loader};
 use crate::common::files::{children, file_name};
 use crate::common::names::Id;
-use crate::profile::{SEALED_ROOT, View};
+use crate::profile::SEALED_ROOT;
+use crate::resolve::key::Isolation;
 use crate::store::Shelf;
 use crate::unpack::write::EPOCH;
 
@@ -62,14 +63,14 @@ pub fn environment(activation: &Activation, purpose: Purpose) -> Env {
         ("PATH".into(), "/usr/bin".into()),
         ("LD_PRELOAD".into(), format!("{EMBEDDED}/{}", embedded::SANDBOX)),
     ]);
-    let mut changes = activation.common(View::SEALED, &Path::new(HOME).join(".cache"));
+    let mut changes = activation.inside(Isolation::Sealed, &Path::new(HOME).join(".cache"));
     changes.evict_toolkits = false;
     if purpose != Purpose::Declared {
-        activation.check_build_folders(&mut changes, View::SEALED, EMBEDDED.as_ref());
+        activation.check_build_folders(&mut changes, Some(&Isolation::Sealed), EMBEDDED.as_ref());
     }
     // With no host to outrank, the loader's default folders do. The shim only explains what slim left out.
     if changes.set.contains_key(SLIM_STUBS) {
-        use_loader_shim(&mut changes, EMBEDDED.as_ref());
+        loader::audit_with(&mut changes, &Path::new(EMBEDDED).join(embedded::LOADER));
     }
     changes.over(env)
 }

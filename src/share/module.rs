@@ -4,9 +4,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use crate::activate::{Activation, JOB_COUNTS};
+use crate::activate::{Activation, Gpu, JOB_COUNTS};
 use crate::common::error::refuse;
-use crate::profile::View;
 
 /// Stands for the user's home in default values, and cannot occur in a path.
 const HOME: &str = "\0";
@@ -44,8 +43,7 @@ impl Language {
 /// The modulefile of a profile that is built for the host.
 pub fn text(activation: &Activation, language: Language) -> Result<String> {
     let id = &activation.summary.id;
-    // As in a confined build, nothing depends on this machine's GPU: others will load it.
-    let mut changes = activation.at_host_paths(View::CONFINED, format!("{HOME}/.cache/gpustore/{id}").as_ref())?;
+    let mut changes = activation.over_any_host(format!("{HOME}/.cache/gpustore/{id}").as_ref(), Gpu::Unknown)?;
     changes.defaults.retain(|name, _| !JOB_COUNTS.contains(&name.as_str()) && !changes.set.contains_key(name));
     changes.clear.retain(|name| !changes.set.contains_key(name) && !changes.defaults.contains_key(name));
     if let Some((name, _)) = changes.set.iter().find(|(_, value)| value.contains(['\n', '\0'])) {

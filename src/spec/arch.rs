@@ -64,7 +64,7 @@ impl Arch {
         match style {
             Style::Cmake => format!("{number}{suffix}{}", if *ptx { "" } else { "-real" }),
             Style::Torch => self.to_string(),
-            Style::Number | Style::Commas => number.to_string(),
+            Style::Number | Style::Commas | Style::Oldest => number.to_string(),
         }
     }
 }
@@ -119,6 +119,8 @@ pub enum Style {
     Number,
     /// `80,90` or `gfx90a,gfx942`
     Commas,
+    /// `80`, for a reader that takes only one
+    Oldest,
 }
 
 /// A set of targets, oldest first.
@@ -141,10 +143,30 @@ impl Archs {
         self.0.iter()
     }
 
+    /// The list as a reader that knows only the targets `known` can take it. One that none of those runs on is left out.
+    #[must_use]
+    pub fn nearest_in(&self, known: &Self) -> Self {
+        let nearest = |arch: &Arch| {
+            let Arch::Sm { number, suffix, ptx } = *arch else {
+                return known.contains(&arch.processor()).then(|| arch.clone());
+            };
+            // Machine code runs on later chips of its own major version, unless it has a suffix.
+            let older = (number / 10 * 10..=number).rev().map(|number| (number, None));
+            let mut candidates = [(number, suffix)].into_iter().chain(older);
+            let (number, suffix) =
+                candidates.find(|&(number, suffix)| known.contains(&Arch::Sm { number, suffix, ptx: false }))?;
+            Some(Arch::Sm { number, suffix, ptx })
+        };
+        Self(self.iter().filter_map(nearest).collect())
+    }
+
     /// The list as a variable's value.
     pub fn spell(&self, style: Style) -> String {
         let mut items: Vec<String> = self.iter().map(|arch| arch.spell(style)).collect();
         items.dedup();
+        if style == Style::Oldest {
+            items.truncate(1);
+        }
         items.join(if style == Style::Commas { "," } else { ";" })
     }
 }

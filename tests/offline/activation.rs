@@ -53,7 +53,7 @@ fn one_list_of_architectures_is_spelled_for_each_build_system() {
     let env = site.json(&format!("gpustore env {cuda} --arch 'h100, sm_80 9.0a;8.6+PTX' --format json"));
     assert_eq!(env["CUDAARCHS"], "80-real;86;90-real;90a-real");
     assert_eq!(env["TORCH_CUDA_ARCH_LIST"], "8.0;8.6+PTX;9.0;9.0a");
-    assert_eq!([&env["TCNN_CUDA_ARCHITECTURES"], &env["FLASH_ATTN_CUDA_ARCHS"]], ["80;86;90"; 2]);
+    assert_eq!([&env["TCNN_CUDA_ARCHITECTURES"], &env["FLASH_ATTN_CUDA_ARCHS"]], ["80;86;90", "80;90"]);
     assert_eq!(site.json(&format!("MAX_JOBS=77 gpustore env {cuda} --format json"))["MAX_JOBS"], "77");
     assert_holds(
         &site.ok(&format!("XLA_FLAGS=--mine gpustore run {cuda} -- printenv XLA_FLAGS")),
@@ -100,6 +100,20 @@ fn the_hook_applies_env_only_once_allowed_and_restores_everything() {
     assert_eq!(site.ok(visit), "hello 1.0");
     assert_eq!(site.ok(&format!("gpustore allow; {visit}")), format!("hello 1.0\n{AWKWARD}"));
     assert_lacks(&site.ok(&format!("echo \"env.LD_PRELOAD = 'x'\" >> gpustore.toml; {visit}")), &["naïve"]);
+}
+
+#[test]
+fn the_default_profile_holds_outside_any_project_and_outlives_gc() {
+    let site = Site::new();
+    site.kit("1");
+    site.kit("2");
+    site.ok("mkdir project; cd project; gpustore init kit-2; gpustore install; gpustore allow");
+    let show = r#"eval "$(gpustore hook-env sh)"; echo "${GPUSTORE_NAME-none}""#;
+    let walk = format!("{show}; cd project; {show}; cd ..; {show}");
+    assert_eq!(site.ok(&walk), "none\nkit-2\nnone");
+    assert_eq!(site.ok("gpustore default kit-1; gpustore gc >&2; gpustore default"), "kit-1");
+    assert_eq!(site.ok(&walk), "kit-1\nkit-2\nkit-1");
+    assert_eq!(site.ok(&format!("{show}; gpustore default --unset; {show}")), "kit-1\nnone");
 }
 
 #[test]

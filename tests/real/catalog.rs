@@ -54,6 +54,16 @@ fn rocm_builds_a_hipcub_program_with_hipcc_and_cmake() {
 }
 
 #[test]
+fn debians_rocm_and_magma_load_over_an_older_host() {
+    for (spec, library) in [("rocm-6.4@debian", "libamdhip64.so.6"), ("cuda-12.9+magma", "libmagma")] {
+        assert_holds(&site(&[spec]).ok(&format!("gpustore run {spec} -- sh host/load-all.sh")), &[library]);
+    }
+    let site = site(&["rocm-6.4@debian"]);
+    site.write("a.hip", "#include <hip/hip_runtime.h>\nint main() { int count; (void)hipGetDeviceCount(&count); }\n");
+    site.ok("gpustore run rocm-6.4@debian -- sh -ec 'hipcc --offload-arch=gfx90a a.hip -l m -l z -z now; ./a.out'");
+}
+
+#[test]
 fn an_adopted_rocm_builds_too() {
     let site = site(&["rocm-6.4"]);
     assert_eq!(site.ok("gpustore adopt $(gpustore install rocm-6.4)/toolkit"), "rocm-6.4@local");

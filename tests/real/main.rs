@@ -5,8 +5,11 @@ mod support;
 
 mod build_folders;
 mod catalog;
+mod distributions;
 mod examples;
 mod fleet;
+mod host_builds;
+mod host_loading;
 mod machines;
 mod main_job;
 mod nvidia_edition;

@@ -110,10 +110,10 @@ fn libraries_rank_below_a_programs_own_and_above_the_hosts() {
 }
 
 #[test]
-fn cpp_programs_run_outside_any_profile() {
+fn cpp_programs_built_with_the_sysroot_named_are_portable() {
     for spec in [CUDA_11, CUDA_12] {
         let site = site(&[spec]);
-        site.ok(&format!("gpustore run {spec} -- g++ -std=c++17 -pthread portable.cpp -o portable"));
+        site.ok(&format!("gpustore run {spec}+sysroot-2.28 -- g++ -std=c++17 -pthread portable.cpp -o portable"));
         assert_eq!(site.ok("./portable"), "threads 1.5 future filesystem streams");
         // manylinux_2_28 allows GLIBC_2.28 and GLIBCXX_3.4.24.
         let newest =
@@ -131,7 +131,7 @@ fn the_root_looks_like_a_vendors_install() {
             ["cublas_v2.h", "cusparse.h", "cusolverDn.h", "cudnn.h", "thrust/version.h", "cub/version.cuh", "cmath"];
         let includes: String = headers.iter().flat_map(|header| ["#include <", header, ">\n"]).collect();
         site.write("host.cpp", includes + "static_assert(THRUST_VERSION == CUB_VERSION, \"\");\n");
-        let dependencies = site.ok(&format!(r#"gpustore shell {spec} <<'END'
+        let dependencies = site.ok(&format!(r#"gpustore shell {spec}+sysroot-2.28 <<'END'
             set -e
             (cd "$CUDA_HOME"; ls bin/ptxas lib64/stubs/libcuda.so nvvm/libdevice/libdevice.10.bc targets/*-linux/lib/stubs/libcuda.so)
             g++ -I"$CUDA_HOME/include" -MD -c host.cpp && cat host.d
@@ -139,7 +139,9 @@ END"#));
         assert_lacks(&dependencies, &[" /usr/include"]);
         // The stubs are for the linker alone, so the loader finds the driver or nothing.
         assert_lacks(
-            &site.ok(&format!("gpustore run {spec} -- env | grep -v -e ^LIBRARY_PATH= -e ^GPUSTORE_UNDO=")),
+            &site.ok(&format!(
+                "gpustore run {spec} -- env | grep -v -e ^LIBRARY_PATH= -e ^GPUSTORE_LINK_PATH= -e ^GPUSTORE_UNDO="
+            )),
             &["stubs"],
         );
     }

@@ -2,20 +2,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
-use crate::activate::{FALLBACK, LIBRARIES, PROFILE, running_driver};
+use crate::activate::{PROFILE, running_driver};
 use crate::cli::args::Flags;
 use crate::cli::args::parse;
 use crate::cli::output::Json;
 use crate::common::files::read_json;
 use crate::common::names::Name;
 use crate::common::{commas, dirs};
+use crate::doctor::loading::Folders;
 use crate::doctor::{Finding, Status, crates, driver, file, machine, toolkits};
 use crate::engine::Engine;
 use crate::engine::Policy;
 use crate::engine::target::Target;
 use crate::host::torch::Torch;
+use crate::profile::PLAN;
 use crate::profile::compose::Profile;
-use crate::profile::{PLAN, View};
 use crate::resolve::plan::Plan;
 use crate::spec::Spec;
 use crate::spec::version::Version;
@@ -97,12 +98,8 @@ impl Args {
 
 fn examine_file(engine: &Engine, path: &Path, plan: Option<&Plan>, torch: Option<&Torch>) -> Result<Vec<Finding>> {
     let store = engine.store()?;
-    let lists = ["LD_LIBRARY_PATH", LIBRARIES, FALLBACK].into_iter().filter_map(std::env::var_os);
-    let mut folders: Vec<PathBuf> = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()).collect();
-    folders.extend(torch.into_iter().flat_map(Torch::library_folders));
-    if let Some(summary) = plan.map(|plan| Profile::new(plan).summary) {
-        let shelves = [View::Host, View::SEALED].map(View::shelf).into_iter();
-        folders.extend(shelves.map(|shelf| store.path(shelf, &summary.id).join("toolkit/lib")));
-    }
+    let summary = plan.map(|plan| Profile::new(plan).summary);
+    let mut folders = Folders::of(store, summary.as_ref())?;
+    folders.users.extend(torch.into_iter().flat_map(Torch::library_folders));
     file::examine(path, &folders, store.scratch()?.path())
 }

@@ -6,6 +6,7 @@ mod allow;
 mod build;
 mod bundle;
 mod completions;
+mod default;
 mod diff;
 mod doctor;
 mod du;
@@ -142,6 +143,8 @@ commands! {
     Export export,
     /// Print a shell hook that activates a project on entering its folder
     Hook hook,
+    /// Name the profile that the shell hook gives outside any project
+    Default default,
     /// Trust this project as it is now, for the shell hook and for bare specs
     Allow allow,
     /// Print a shell's completion script
