@@ -93,7 +93,7 @@ class Rig:
         (self.work / "home").mkdir(parents=True)
 
     def sh(self, script: str) -> str:
-        done = subprocess.run(["bash", "-ec", script], cwd=self.work, env=self.env, capture_output=True, text=True)
+        done = subprocess.run(["bash", "-ec", script], cwd=self.work, env=self.env, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise SystemExit(f"{script}\n{done.stdout}{done.stderr}")
         return done.stdout.strip()
@@ -114,7 +114,7 @@ class Rig:
             start = time.perf_counter()
             # A child of this process would count this process's memory as its own.
             command = ["time", "-f", "%M", "-o", str(self.peak), "bash", "-ec", script]
-            process = subprocess.run(command, cwd=self.work, env=self.env, stdout=said, stderr=said)
+            process = subprocess.run(command, cwd=self.work, env=self.env, stdout=said, stderr=said, check=False)
             seconds = time.perf_counter() - start
             if process.returncode != 0:
                 said.seek(0)

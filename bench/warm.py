@@ -26,7 +26,7 @@ def run(rig: Rig) -> None:
     # Forgetting every project and answer makes the copy new to the store.
     forget = "rm -rf second store/projects store/memo; cp -r ours second; sync"
     report("A second project, same profile", rig.quick("env -C second gpustore install", prepare=forget), *peers(whole))
-    report("A new combination of stored packages", rig.quick(f"gpustore install {COMBINATION}", prepare="cd ours; gpustore lock; gpustore gc; sync"), *peers(part))
+    report("A new combination of stored packages", rig.quick(f"gpustore install {COMBINATION}", prepare="cd ours; gpustore lock; rm -rf ../store/installed; gpustore gc; sync"), *peers(part))
     mamba = f"--prefix {rig.work}/mamba-project"
     report("`run -- true`", rig.quick("gpustore run -- true", "ours"), rig.quick("pixi run --frozen true", "pixi-project"), rig.quick(f"micromamba run {mamba} true"))
     activations = [rig.quick("pixi shell-hook --frozen", "pixi-project"), rig.quick(f"micromamba shell activate --shell bash {mamba}")]
