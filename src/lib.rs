@@ -19,6 +19,8 @@ pub mod lock;
 
 pub mod fetch;
 
+pub mod conda;
+
 pub mod unpack;
 
 pub mod store;

@@ -30,6 +30,13 @@ unsafe extern "C" fn init(_: i32, arguments: *mut *const c_char, environment: *m
     }
 }
 
+/// Lets the address sanitizer start behind this library even where `ASAN_OPTIONS` is replaced.
+// SAFETY: the sanitizer calls a function of this name and signature, if there is one.
+#[unsafe(no_mangle)]
+pub extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
 extern "C" fn fini() {
     nvcc::at_end();
 }

@@ -70,6 +70,7 @@ pub enum Gpu {
 }
 
 /// A built profile in one view.
+#[derive(Clone, Copy)]
 pub struct Activation<'a> {
     /// The user's store, for shims, caches and scratch space.
     pub store: &'a Store,

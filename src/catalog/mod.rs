@@ -138,9 +138,11 @@ impl Catalog {
         }
         match nearest(name, self.names().map(|name| &**name)) {
             Some(near) => {
-                refuse!("there is no package `{name}`"; "did you mean `{near}`? `gpustore search` lists them all")
+                refuse!("there is no package `{name}`"; "did you mean `{near}`? `gpustore search` lists them all, and `{name}@conda` asks conda-forge")
             }
-            None => refuse!("there is no package `{name}`"; "`gpustore search` lists them all"),
+            None => {
+                refuse!("there is no package `{name}`"; "`gpustore search` lists them all, and `{name}@conda` asks conda-forge")
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::common::{commas, report};
 use crate::lock::diff;
 use crate::lock::file::Lock;
 use crate::project::{FILE, Project, edit};
+use crate::resolve::conda;
 use crate::spec::{Request, Spec, Term};
 
 impl Engine {
@@ -86,6 +87,15 @@ impl Engine {
             project.profile(only)?;
         }
         let lock = self.stored_lock()?;
+        // The `@conda` terms move together.
+        let is_solved = |name: &Name| {
+            let solved = lock.plans().filter_map(|plan| plan.package(conda::PACKAGE));
+            solved.flat_map(|package| &package.objects).any(|object| name.eq_ignore_ascii_case(&object.name))
+        };
+        let package_of = |name: &Name| {
+            if is_solved(name) && !lock.has_package(name) { conda::PACKAGE.parse() } else { Ok(name.clone()) }
+        };
+        let names = names.iter().map(package_of).collect::<Result<Vec<Name>>>()?;
         let is_known = |name: &&Name| project.profiles.contains_key(*name) || lock.has_package(&name.to_lowercase());
         if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
             refuse!("the lock has no package or profile `{unknown}`"; "`gpustore info` lists a profile's packages");

@@ -115,7 +115,7 @@ impl Engine {
     pub(super) fn renew(&self, project: &Project, moves: impl Fn(&Name, &Name) -> bool) -> Result<Renewal> {
         let snapshot = self.snapshot()?;
         let old = snapshot.lock()?;
-        let lock = old.renewed(project, &snapshot.manifests, self.catalog()?, moves)?;
+        let lock = old.renewed(project, &snapshot.manifests, &self.resolver()?, moves)?;
         let text = match snapshot.lock_text()? {
             Some(text) if lock == old => text.to_owned(),
             _ if self.policy.locked => refuse!("`{FILE}` would have to change"; "leave `--locked` out"),

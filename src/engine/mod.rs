@@ -6,6 +6,7 @@
 mod auto;
 mod build;
 pub mod default_profile;
+mod earlier;
 mod editions;
 mod edits;
 pub mod history;
@@ -20,6 +21,7 @@ mod recipe;
 pub mod sessions;
 pub mod sharing;
 mod snapshot;
+mod solutions;
 mod substitutes;
 pub mod target;
 mod task;
@@ -46,6 +48,7 @@ use crate::store::Store;
 use history::History;
 use locking::{Current, Turn};
 use snapshot::{Nearest, Snapshot, Trust};
+use solutions::Solutions;
 use target::Target;
 
 /// What a command may do besides its own job.
@@ -75,6 +78,7 @@ pub struct Engine {
     store: OnceCell<Store>,
     site: OnceCell<Option<Store>>,
     fetcher: OnceCell<Fetcher>,
+    solutions: Solutions,
 }
 
 fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -99,6 +103,7 @@ impl Engine {
             store: OnceCell::new(),
             site: OnceCell::new(),
             fetcher: OnceCell::new(),
+            solutions: Solutions::default(),
         })
     }
 
@@ -119,6 +124,7 @@ impl Engine {
     /// For a command that is not about the nearest project, whose manifests and mirrors count only if allowed.
     pub fn for_spec(policy: Policy) -> Result<Self> {
         let mut engine = Self::new(policy, Nearest::find()?.report())?;
+        engine.solutions.are_kept = true;
         let Some(root) = &engine.nearest_root else { return Ok(engine) };
         let consent = engine.consent(root)?;
         let has_allowed_something = !consent.is_empty();
@@ -203,7 +209,7 @@ impl Engine {
 
     /// A resolver of that catalog, for this machine.
     pub fn resolver(&self) -> Result<Resolver<'_>> {
-        Ok(Resolver::new(self.catalog()?, Platform::HOST))
+        Ok(Resolver { solver: Some(self), ..Resolver::new(self.catalog()?, Platform::HOST) })
     }
 
     /// Gets archives, from the user's mirrors and then the project's.

@@ -11,6 +11,7 @@ use super::target::Target;
 use crate::activate::{Activation, Settings, embedded};
 use crate::common::error::Hint;
 use crate::common::names::Id;
+use crate::common::report;
 use crate::profile::compose::Profile;
 use crate::profile::summary::Summary;
 use crate::profile::{self, View};
@@ -72,9 +73,16 @@ impl Engine {
         }
         let plan = self.plan(target)?;
         let profile = Profile::new(&plan);
-        let ready = self.build_profile(&profile, view, &self.settings(target)?)?;
-        self.memorise(target, &profile)?;
-        Ok(ready)
+        let settings = self.settings(target)?;
+        let error = match self.build_profile(&profile, view, &settings) {
+            Ok(ready) => return self.memorise(target, &profile).map(|()| ready),
+            Err(error) => error,
+        };
+        let Ok(Some(earlier)) = self.earlier_plan(target, &profile, view) else { return Err(error) };
+        report::notice(
+            "note: using this profile as an earlier release installed it, since its newer parts cannot be had",
+        );
+        self.build_profile(&Profile::new(&earlier), view, &settings)
     }
 
     /// The profile, if it is built for `view` and can be found without resolving.

@@ -115,6 +115,7 @@ impl Engine {
             ensure!(is_whole, "the bundle lacks a part of {}", profile.summary.id);
             ensure!(profile.plan.platform == Platform::HOST, "the bundle is for {}", profile.plan.platform);
             folders.push(self.build_profile(&profile, View::Host, &Settings::default())?.path());
+            self.keep_solution_of(profile.plan)?;
             Installed::profile(Reason::Unbundled, &profile.summary, None)?.save(store)?;
         }
         Ok(folders)

@@ -1,7 +1,7 @@
 //! Generates pins from publishers' indexes, so that no digest is typed by hand.
 
 pub mod adopt;
-pub mod conda;
+mod conda;
 pub mod deb;
 pub mod nvidia;
 mod ranges;

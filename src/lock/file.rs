@@ -103,7 +103,8 @@ impl Lock {
             let request = Request { spec: request.spec.sorted(), ..request.clone() };
             profiles.insert(name.clone(), ProfileOnDisk { request, packages: keys.collect() });
         }
-        let is_new = packages.values().any(|package| package.setup.needs_lock_format_2());
+        let is_new =
+            packages.values().any(|package| package.setup.needs_lock_format_2() || package.given.conda.is_some());
         let format = if is_new { LockFormat::NEWEST } else { LockFormat::FIRST };
         Ok(HEADER.to_owned() + &to_toml(&OnDisk { format, manifests: self.manifests.clone(), profiles, packages })?)
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use crate::catalog::{Catalog, Folder};
+use crate::catalog::Folder;
 use crate::common::names::Name;
 use crate::project::Project;
 use crate::resolve::Resolver;
@@ -92,7 +92,7 @@ impl Lock {
         &self,
         project: &Project,
         manifests: &Folder,
-        catalog: &Catalog,
+        resolver: &Resolver,
         moves: impl Fn(&Name, &Name) -> bool,
     ) -> Result<Self> {
         let digests = manifests.digests()?;
@@ -103,13 +103,13 @@ impl Lock {
             for &platform in &project.platforms {
                 let old = self.profiles.get(name).and_then(|locked| locked.plans.get(&platform));
                 let stays = |package: &&Package| {
-                    catalog.find(&package.name).is_none()
+                    resolver.catalog.find(&package.name).is_none()
                         || !(moves(name, &package.name) || edited.contains(&package.name))
                 };
                 let locked: Vec<Package> =
                     old.into_iter().flat_map(|plan| &plan.packages).filter(stays).cloned().collect();
-                let plan = Resolver { locked: &locked, ..Resolver::new(catalog, platform) }
-                    .resolve(&declared.whole_request()?);
+                let plan =
+                    Resolver { locked: &locked, platform, ..resolver.clone() }.resolve(&declared.whole_request()?);
                 plans.insert(
                     platform,
                     plan.with_context(|| format!("cannot lock the profile `{name}` for {platform}"))?,

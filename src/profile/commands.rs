@@ -38,7 +38,7 @@ pub fn link<'a>(tree: &mut Tree, store: &Store, prefixes: impl IntoIterator<Item
     links.into_iter().try_for_each(|(path, text)| tree.link(path, text))
 }
 
-/// A package's listed commands; with no list, all in `bin` of its source of the same name, or else of every source.
+/// A package's listed commands; with no list, all in `bin` of the sources that its name or terms name, or else of all.
 fn of_package(store: &Store, package: &Package, objects: &[Id]) -> Result<Vec<RelPath>> {
     let Setup { commands, files, links, .. } = &package.setup;
     if package.role == Role::Sysroot {
@@ -47,10 +47,14 @@ fn of_package(store: &Store, package: &Package, objects: &[Id]) -> Result<Vec<Re
     if !commands.is_empty() {
         return commands.iter().map(|name| format!("bin/{name}").parse()).collect();
     }
-    let namesake = package.objects.iter().find(|it| *it.name == *package.name).map(Object::id);
-    let namesake = namesake.filter(|id| objects.contains(id));
+    let is_named = |object: &&Object| {
+        *object.name == *package.name
+            || package.given.conda.as_ref().is_some_and(|question| question.names(&object.name))
+    };
+    let named: Vec<Id> =
+        package.objects.iter().filter(is_named).map(Object::id).filter(|id| objects.contains(id)).collect();
     let mut paths: Vec<RelPath> = files.keys().chain(links.keys()).cloned().collect();
-    for id in objects.iter().filter(|id| namesake.as_ref().is_none_or(|it| it == *id)) {
+    for id in if named.is_empty() { objects } else { &named } {
         paths.extend(store.record(Shelf::Objects, id)?.files.into_keys());
     }
     paths.retain(|path| path.folders().eq(["bin"]));

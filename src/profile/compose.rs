@@ -47,6 +47,7 @@ impl<'a> Prefix<'a> {
             composition.stubs.overlay(&package.stubs);
             composition.floors.overlay(&package.setup.floors);
             composition.older_glibc.overlay(&package.setup.older_glibc);
+            composition.terms.extend(package.given.conda.iter().flat_map(|it| &it.terms).map(|term| term.name.clone()));
         }
         let main = packages.first().filter(|_| !composition.objects.is_empty() || !composition.files.is_empty())?;
         let label = format!("{}-{}", main.name, main.version);
@@ -115,17 +116,19 @@ impl<'a> Profile<'a> {
             Some(main) if main.setup.host_program.is_none() => of(&[role, Role::Sysroot]),
             _ => Vec::new(),
         };
-        let compiler = Prefix::new(Role::Compiler, with_sysroot(Role::Compiler), "none", built);
-        let folder = compiler.as_ref().map_or("none".into(), |compiler| compiler.id.to_string());
-        let prefix = |role, packages| Prefix::new(role, packages, &folder, built);
-        let toolkit = prefix(Role::Toolkit, of(&[Role::Toolkit, Role::Library]));
         let (joining, own): (Vec<_>, Vec<_>) = of(&[Role::Tool, Role::Driver])
             .into_iter()
             .partition(|it| it.setup.joins.as_ref().is_some_and(|name| plan.package(name).is_some()));
-        let tools = own.into_iter().map(|tool| {
-            let joined = joining.iter().filter(|it| it.setup.joins.as_ref() == Some(&tool.name));
-            prefix(tool.role, [tool].into_iter().chain(joined.copied()).collect())
-        });
+        let with_joining = |mut packages: Vec<&'a Package>| {
+            let main = packages.first().map(|package| &package.name);
+            packages.extend(joining.iter().filter(|it| it.setup.joins.as_ref() == main));
+            packages
+        };
+        let compiler = Prefix::new(Role::Compiler, with_joining(with_sysroot(Role::Compiler)), "none", built);
+        let folder = compiler.as_ref().map_or("none".into(), |compiler| compiler.id.to_string());
+        let prefix = |role, packages| Prefix::new(role, packages, &folder, built);
+        let toolkit = prefix(Role::Toolkit, of(&[Role::Toolkit, Role::Library]));
+        let tools = own.into_iter().map(|tool| prefix(tool.role, with_joining(vec![tool])));
         let base = prefix(Role::Base, with_sysroot(Role::Base));
         let prefixes: Vec<Prefix> = [compiler, toolkit].into_iter().chain(tools).chain([base]).flatten().collect();
         Self { summary: summarise(plan, &prefixes), plan, prefixes, recipes: Vec::new() }

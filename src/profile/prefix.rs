@@ -11,7 +11,7 @@ use super::{View, placeholder};
 use crate::catalog::manifest::{Floor, OlderGlibc, Patch, Stub};
 use crate::common::error::refuse;
 use crate::common::globs;
-use crate::common::names::{Id, RelPath};
+use crate::common::names::{Id, Name, RelPath};
 use crate::store::{Shelf, Store};
 use crate::unpack::listing::{FileInfo, Listing, Node};
 use crate::unpack::tree::Tree;
@@ -39,6 +39,9 @@ pub struct Composition {
     /// Libraries to fit to an older glibc, in the views that run on the host's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub older_glibc: Option<OlderGlibc>,
+    /// The `@conda` terms that it was solved for. Of two files with one path it keeps the first, since conda allows that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<Name>,
 }
 
 /// Where a path's content comes from.
@@ -108,7 +111,9 @@ impl Composition {
                 if left_out.is_match(&path) || self.files.contains_key(&path) || self.links.contains_key(&path) {
                     continue;
                 }
-                if let Some((other, _)) = merged.get(&path).filter(|(_, theirs)| !same_bytes(theirs, &node)) {
+                if let Some((other, _)) =
+                    merged.get(&path).filter(|(_, theirs)| self.terms.is_empty() && !same_bytes(theirs, &node))
+                {
                     refuse!(
                         "{} and {} bring different files for `{path}`", other.label(), object.label();
                         "leave one package out, or `skip` the file in its manifest"

@@ -1,6 +1,7 @@
-//! From a request to a plan. Resolving is offline, and depends on the request and the catalog alone.
+//! From a request to a plan. Resolving depends on the request and the catalog alone, but for `@conda` terms.
 
 mod candidate;
+pub mod conda;
 pub mod key;
 pub mod package;
 pub mod plan;
@@ -9,15 +10,17 @@ mod torch;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use crate::catalog::Catalog;
+use crate::catalog::source::Origin;
 use crate::common::commas;
 use crate::common::error::{Hint, refuse};
 use crate::common::names::Name;
 use crate::host::Platform;
 use crate::spec::{AUTO, Request, Spec, Term};
 use candidate::{Candidate, Choice, Contents};
+use conda::{Question, Solve};
 use plan::{Given, Package, Plan, REQUIREMENTS};
 use search::{Outcome, Search};
 
@@ -32,6 +35,8 @@ pub struct Resolver<'a> {
     pub locked: &'a [Package],
     /// Packages and editions not to use.
     pub passed_over: BTreeSet<(Name, Name)>,
+    /// What solves `@conda` terms that no lock has the answer to.
+    pub solver: Option<&'a dyn Solve>,
 }
 
 /// What a request resolves to with another edition of one package.
@@ -47,7 +52,7 @@ pub struct Alternative<'a> {
 impl<'a> Resolver<'a> {
     /// A resolver with nothing locked or passed over.
     pub fn new(catalog: &'a Catalog, platform: Platform) -> Self {
-        Self { catalog, platform, locked: &[], passed_over: BTreeSet::new() }
+        Self { catalog, platform, locked: &[], passed_over: BTreeSet::new(), solver: None }
     }
 
     /// Picks the newest releases that fit the request and each other.
@@ -73,9 +78,33 @@ impl<'a> Resolver<'a> {
             }
             if packages.len() == chosen.len() {
                 packages.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
+                self.solve_conda_terms(&request.spec, &mut packages)?;
                 return Ok(Plan { platform: self.platform, packages });
             }
         }
+    }
+
+    /// Whether `term` names a package of conda-forge that is not the catalog's.
+    fn is_conda_term(&self, term: &Term) -> bool {
+        term.edition.as_deref() == Some(Origin::Conda.name()) && !self.knows(&term.name)
+    }
+
+    fn knows(&self, name: &Name) -> bool {
+        self.catalog.names().any(|it| it == name) || self.locked.iter().any(|it| it.name == *name)
+    }
+
+    /// Gives the package that stands for those terms its archives, unless it was locked with the same question.
+    fn solve_conda_terms(&self, spec: &Spec, packages: &mut [Package]) -> Result<()> {
+        let Some(at) = packages.iter().position(|package| &*package.name == conda::PACKAGE) else { return Ok(()) };
+        let terms = spec.terms().iter().filter(|term| self.is_conda_term(term)).cloned().collect();
+        let question = Question::new(terms, packages)?;
+        let package = &mut packages[at];
+        if package.given.conda.as_ref() != Some(&question) {
+            let solver = self.solver.context("`@conda` terms cannot be solved here")?;
+            package.objects = question.objects(solver.solve(self.platform, &question, &package.solution())?)?;
+            package.given.conda = Some(question);
+        }
+        Ok(())
     }
 
     /// What `request` resolves to as one edition of `package` after another is passed over, best first.
@@ -102,7 +131,7 @@ impl<'a> Resolver<'a> {
     pub fn vouches_for(&self, package: &Package) -> bool {
         let Some(family) = self.catalog.find(&package.name) else { return false };
         let Ok(spec) = Spec::new([Term::bare(package.name.clone())]) else { return false };
-        let Given { arch, requirements, confined } = package.given.clone();
+        let Given { arch, requirements, confined, .. } = package.given.clone();
         let request = Request { arch, requirements, slim: package.slim, ..spec.into() };
         let mut releases = family.releases_for(self.platform).filter(|release| release.version == package.version);
         releases.any(|release| {
@@ -131,10 +160,8 @@ impl<'a> Resolver<'a> {
 
     /// Reads `cudnn8` as `cudnn-8`, unless there is a package of that name.
     pub fn split_version(&self, term: &Term) -> Term {
-        let known =
-            |name: &Name| self.catalog.names().any(|it| it == name) || self.locked.iter().any(|it| it.name == *name);
         term.with_version_split()
-            .filter(|split| !known(&term.name) && known(&split.name))
+            .filter(|split| !self.knows(&term.name) && self.knows(&split.name))
             .unwrap_or_else(|| term.clone())
     }
 
@@ -142,6 +169,8 @@ impl<'a> Resolver<'a> {
         let Term { name, version, edition, .. } = term;
         match &**name {
             REQUIREMENTS => refuse!("a spec cannot name `{name}`"; "write `{name} = \"FILE\"` in the profile instead"),
+            conda::PACKAGE => refuse!("a spec cannot name `{name}`"; "name its packages, as in `+hdf5@conda`"),
+            _ if self.is_conda_term(term) => return Ok(()),
             AUTO => {
                 refuse!("`{name}` depends on the machine, so no project file can hold it"; "`gpustore add auto` writes what it means here")
             }
@@ -183,7 +212,8 @@ impl<'a> Resolver<'a> {
         candidate.check_components(&wanted, request)?;
         Ok(match candidate.contents {
             Contents::Locked(package) => {
-                let given = Given::new(&package.name, &package.setup, request);
+                let given =
+                    Given { conda: package.given.conda.clone(), ..Given::new(&package.name, &package.setup, request) };
                 (package.components == wanted && package.slim == request.slim && package.given == given)
                     .then(|| package.clone())
             }

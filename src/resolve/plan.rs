@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::conda::Question;
 use super::key::Inputs;
 use crate::catalog::manifest::{Fits, Role, Setup, Stub};
 use crate::catalog::source::{Layout, Source};
@@ -92,7 +93,7 @@ pub struct Package {
     /// What it adds to a profile.
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Setup,
-    /// What its recipe is given, if it has one.
+    /// What its recipe or its solver is given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub given: Given,
     /// Link stubs for the libraries that were left out.
@@ -103,7 +104,7 @@ pub struct Package {
     pub objects: Vec<Object>,
 }
 
-/// The parts of a request that a recipe's output depends on.
+/// The parts of a request that a package's contents depend on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Given {
@@ -116,6 +117,9 @@ pub struct Given {
     /// Whether it is built confined, which makes another object than a sealed build does. A lock never says so.
     #[serde(skip_serializing_if = "is_default")]
     pub confined: bool,
+    /// The `@conda` terms that it stands for, and what they were solved against.
+    #[serde(skip_serializing_if = "is_default")]
+    pub conda: Option<Question>,
 }
 
 impl Given {

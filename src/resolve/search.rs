@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
-use super::Resolver;
 use super::candidate::{Candidate, Choice, Contents};
 use super::plan::Package;
+use super::{Resolver, conda};
 use crate::catalog::manifest::Role;
 use crate::common::names::Name;
-use crate::spec::Request;
 use crate::spec::version::Range;
+use crate::spec::{Request, Term};
 
 /// Bounds the search, so that manifests written to conflict get a quick refusal.
 const MAX_STEPS: usize = 100_000;
@@ -91,7 +91,7 @@ impl<'a> Search<'a> {
 
     /// The catalog's releases of `name`. The one that a lock has comes first.
     fn in_catalog(&self, name: &Name) -> Vec<Candidate<'a>> {
-        let Resolver { catalog, platform, locked, passed_over } = self.resolver;
+        let Resolver { catalog, platform, locked, passed_over, .. } = self.resolver;
         let Some(family) = catalog.find(name) else { return Vec::new() };
         let mut candidates = Vec::new();
         for release in family.releases_for(*platform) {
@@ -128,7 +128,10 @@ impl<'a> Search<'a> {
 
     /// The first of the packages that the spec names or a chosen one requires.
     fn next_needed(&mut self) -> Option<Wanted> {
-        let mut names: Vec<Name> = self.request.spec.terms().iter().map(|term| term.name.clone()).collect();
+        let for_conda_terms = || self.resolver.catalog.find(conda::PACKAGE).map(|family| family.name.clone());
+        let package_of =
+            |term: &Term| if self.resolver.is_conda_term(term) { for_conda_terms() } else { Some(term.name.clone()) };
+        let mut names: Vec<Name> = self.request.spec.terms().iter().filter_map(package_of).collect();
         names.extend(self.chosen.iter().flat_map(|it| it.fits.requires.keys().cloned()));
         if let Some(base) = self.resolver.catalog.find(BASE)
             && base.releases_for(self.resolver.platform).next().is_some()

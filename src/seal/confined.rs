@@ -14,8 +14,8 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
-use super::metadata::MetadataCheck;
-use super::supervise::{Entered, Outcome};
+use super::referee::Referee;
+use super::supervise::Outcome;
 use super::{Job, Purpose, filter, supervise, view};
 use crate::activate::changes::Env;
 use crate::activate::{FALLBACK, LIBRARIES, embedded, loader};
@@ -30,6 +30,8 @@ use crate::store::Shelf;
 const NEWEST: ABI = ABI::V9;
 /// From this version on, Landlock guards Unix sockets, named and abstract.
 const GUARDS_UNIX_SOCKETS: i64 = 9;
+/// Links that mean something else to each process.
+const STREAMS: [&str; 4] = ["/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
 const SHARED_MEMORY: &str = "/dev/shm";
 
 /// The kernel's Landlock version.
@@ -63,8 +65,10 @@ pub fn run(job: &Job) -> Result<Outcome> {
     let abi = abi()?;
     supervise::call(CloneFlags::empty(), || {
         nix::sys::prctl::set_child_subreaper(true)?;
-        std::env::set_current_dir(job.folder)?;
-        let mut rules = Some(rules(job, &writable, &embedded, &driver)?);
+        std::env::set_current_dir(job.start_in(job.folder))?;
+        let grants = grants(job, &writable, &embedded, &driver);
+        let referee = referee(job, &writable, &grants)?;
+        let mut rules = Some(rules(grants)?);
         let mut command = supervise::command(job, &env)?;
         let mut restrict = move || {
             let status = rules.take().context("the rules were used before")?.restrict_self()?;
@@ -72,15 +76,15 @@ pub fn run(job: &Job) -> Result<Outcome> {
             drop_capabilities()
         };
         // Only the command is restricted: the guard must read its memory, and be out of its reach.
-        // SAFETY: the guard has one thread.
+        // SAFETY: the child shares the guard's memory, and so its locks.
         unsafe { command.pre_exec(move || restrict().map_err(|_| io::Error::from_raw_os_error(libc::EPERM))) };
         filter::install(&filter::terminal()?)?;
         filter::install(&filter::rings()?)?;
         if !openings.network {
             filter::install(&filter::network(abi >= GUARDS_UNIX_SOCKETS)?)?;
         }
-        let metadata_check = MetadataCheck::install(writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect())?;
-        Ok(Entered { command, metadata_check: Some(metadata_check) })
+        referee.start()?;
+        Ok(command)
     })
 }
 
@@ -90,7 +94,7 @@ fn environment(job: &Job, embedded: &Path, driver: &Driver) -> Result<Env> {
     let activation = &job.sandbox.activation;
     let home = scratch.join("home");
     let base = activation.profile_store.path(Shelf::Profiles, activation.summary.base()?);
-    let mut env = view::fixed_env(job.folder, &home, &scratch.join("tmp"), embedded);
+    let mut env = view::fixed_env(&job.start_in(job.folder), &home, &scratch.join("tmp"), embedded);
     env.extend(job.opened_env(job.certificates().as_deref()));
     // By name, through the loader shim: `LD_PRELOAD` cannot hold a path with a space.
     env.insert("LD_PRELOAD".into(), embedded::SANDBOX.into());
@@ -118,7 +122,27 @@ fn environment(job: &Job, embedded: &Path, driver: &Driver) -> Result<Env> {
     Ok(changes.over(env))
 }
 
-fn rules(job: &Job, writable: &[PathBuf], embedded: &Path, driver: &Driver) -> Result<RulesetCreated> {
+/// Some paths, and what may be done under them.
+type Grant = (Vec<PathBuf>, BitFlags<AccessFs>);
+
+fn referee(job: &Job, writable: &[PathBuf], grants: &[Grant]) -> Result<Referee> {
+    let activation = &job.sandbox.activation;
+    let named = grants.iter().flat_map(|(paths, _)| paths.clone()).chain(STREAMS.map(PathBuf::from));
+    let mut present: Vec<PathBuf> = named.flat_map(|path| path.canonicalize().into_iter().chain([path])).collect();
+    present.sort();
+    present.dedup();
+    Ok(Referee {
+        writable: writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect(),
+        present,
+        etc: activation
+            .profile_store
+            .path(Shelf::Profiles, activation.summary.base()?)
+            .join(view::BASE_ROOT)
+            .join("etc"),
+    })
+}
+
+fn grants(job: &Job, writable: &[PathBuf], embedded: &Path, driver: &Driver) -> Vec<Grant> {
     let store = job.sandbox.activation.profile_store;
     let openings = job.sandbox.openings;
     let mut readable: Vec<PathBuf> =
@@ -141,7 +165,7 @@ fn rules(job: &Job, writable: &[PathBuf], embedded: &Path, driver: &Driver) -> R
     let shared =
         AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::RemoveFile;
     let nodes = AccessFs::MakeChar | AccessFs::MakeBlock;
-    let grants: [(Vec<PathBuf>, BitFlags<AccessFs>); 8] = [
+    vec![
         (readable, AccessFs::from_read(NEWEST)),
         (writable.to_vec(), AccessFs::from_all(NEWEST) & !nodes),
         (PLACES.plain_devices.clone(), device),
@@ -151,7 +175,10 @@ fn rules(job: &Job, writable: &[PathBuf], embedded: &Path, driver: &Driver) -> R
         (vec![SHARED_MEMORY.into()], shared),
         // The driver names its threads by writing to their entries.
         (openings.gpu.then(|| "/proc".into()).into_iter().collect(), AccessFs::WriteFile | AccessFs::Truncate),
-    ];
+    ]
+}
+
+fn rules(grants: Vec<Grant>) -> Result<RulesetCreated> {
     let mut rules =
         Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?.create()?;
     for (paths, access) in grants {

@@ -3,16 +3,19 @@
 //! A build is *sealed* by namespaces. Where those are denied it is *confined* by Landlock and seccomp,
 //! which is weaker: it runs on the host's loader, C library and `/bin/sh`, at host paths.
 
+mod calls;
 mod choose;
+mod compile_commands;
 mod confined;
 mod filter;
-mod metadata;
 mod mounts;
 mod openings;
 mod process;
+mod referee;
 mod sealed;
 mod supervise;
 pub mod view;
+mod worktree;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -92,12 +95,22 @@ impl Sandbox<'_> {
         if let Some(compiler) = &summary.host_compiler {
             refuse!("a sandbox cannot use the host's {}", compiler.program; "leave `+{}-host` out", compiler.program);
         }
+        let here = fs_err::canonicalize(folder)?;
+        let folder = &self.openings.root.as_ref().map_or_else(|| Ok(here.clone()), fs_err::canonicalize)?;
+        let Ok(start) = here.strip_prefix(folder) else {
+            refuse!("`{}` does not hold the current folder", folder.display(); "give `--root` a folder above it, such as `..`");
+        };
         ensure!(
             folder.parent().is_some(),
             "a build in `/` would leave nothing sandboxed; change to the project's folder"
         );
+        let mut openings = self.openings.clone();
+        if purpose != Purpose::Declared {
+            openings.bind.extend(worktree::repository(folder).map(|path| Bind { path, writable: false }));
+        }
+        let sandbox = &Sandbox { openings: &openings, ..*self };
         let scratch = store.scratch()?;
-        let job = Job { sandbox: self, folder: &fs_err::canonicalize(folder)?, scratch: &scratch, command, purpose };
+        let job = Job { sandbox, folder, start, scratch: &scratch, command, purpose };
         let is_stored = |path: PathBuf| {
             path.starts_with(store.home()) && !path.starts_with(store.area(crate::store::Area::Scratch))
         };
@@ -109,10 +122,14 @@ impl Sandbox<'_> {
         for name in ["tmp", "home"] {
             fs_err::create_dir(scratch.path().join(name))?;
         }
-        match self.isolation {
-            Isolation::Sealed => sealed::run(&job),
-            Isolation::Confined => confined::run(&job),
+        let outcome = match self.isolation {
+            Isolation::Sealed => sealed::run(&job)?,
+            Isolation::Confined => confined::run(&job)?,
+        };
+        if self.isolation == Isolation::Sealed && purpose != Purpose::Declared {
+            compile_commands::translate(&job);
         }
+        Ok(outcome)
     }
 }
 
@@ -120,12 +137,19 @@ impl Sandbox<'_> {
 struct Job<'a> {
     sandbox: &'a Sandbox<'a>,
     folder: &'a Path,
+    /// Where it starts, counted from `folder`.
+    start: &'a Path,
     scratch: &'a Scratch,
     command: &'a [OsString],
     purpose: Purpose,
 }
 
 impl Job<'_> {
+    /// Where it starts, if its folder is seen at `folder`.
+    fn start_in(&self, folder: &Path) -> PathBuf {
+        folder.components().chain(self.start.components()).collect()
+    }
+
     /// The real host paths that the command may write under.
     fn writable(&self) -> impl Iterator<Item = PathBuf> {
         let binds = self.sandbox.openings.bind.iter().filter(|bind| bind.writable);
@@ -168,6 +192,9 @@ impl Job<'_> {
         }
         if self.sandbox.openings.gpu {
             env.extend(VENDORS.device_variables.iter().filter_map(|name| from_host(name)));
+        }
+        if self.purpose != Purpose::Declared {
+            env.insert("CMAKE_EXPORT_COMPILE_COMMANDS".into(), "ON".into());
         }
         if self.purpose == Purpose::Shell {
             let word = self.sandbox.isolation;

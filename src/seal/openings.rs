@@ -60,6 +60,9 @@ pub struct Openings {
     /// Show a host path at its own absolute path, read-only unless it ends in `:rw`
     #[arg(long, value_name = "PATH[:rw]")]
     pub bind: Vec<Bind>,
+    /// Show this folder above the current one, and start in the current one
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
     /// Pass a variable, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<PassedVariable>,
@@ -68,7 +71,7 @@ pub struct Openings {
 impl Openings {
     /// Whether the build can see something that no hash covers.
     pub fn admit_host(&self) -> bool {
-        self.gpu || self.network || !self.bind.is_empty()
+        self.gpu || self.network || !self.bind.is_empty() || self.root.is_some()
     }
 
     /// The variables that were declared and have values.

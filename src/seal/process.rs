@@ -32,14 +32,14 @@ pub unsafe fn start(flags: CloneFlags, mut work: impl FnMut() -> u8) -> nix::Res
 /// Starts `command`. `Command::spawn` would copy this process's memory first.
 ///
 /// # Safety
-/// This process must have one thread.
+/// No other thread may use the environment, which is replaced for a moment, or hold a lock for long.
 pub unsafe fn spawn(command: &mut Command) -> io::Result<Pid> {
     let mut failure = None;
     let exec = || {
         failure = Some(command.exec());
         1
     };
-    // SAFETY: there is no other thread, and this one waits.
+    // SAFETY: this thread waits, and the caller vouches for the others.
     let child = unsafe { start(BORROW_MEMORY, exec) }?;
     failure.map_or(Ok(child), Err)
 }

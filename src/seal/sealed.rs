@@ -12,7 +12,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{Gid, Uid};
 
 use super::mounts::NewRoot;
-use super::supervise::{Entered, Outcome};
+use super::supervise::Outcome;
 use super::view::{self, EMBEDDED, HOME, ID, Links, PROJECT};
 use super::{HOST_NAME, Job, filter, process, supervise};
 use crate::activate::changes::Env;
@@ -94,7 +94,7 @@ pub fn run(job: &Job) -> Result<Outcome> {
             builder.join().expect("building the root does not panic").map(|()| env)
         })?;
         // Its capabilities go at `exec`, since its id is not 0.
-        Ok(Entered { command: supervise::command(job, &env)?, metadata_check: None })
+        supervise::command(job, &env)
     })
 }
 
@@ -123,7 +123,7 @@ fn enter_root(job: &Job, embedded: &Path, links: &Receiver<Result<Links>>) -> Re
     links.recv()??.iter().try_for_each(|(path, target)| root.link(path, target))?;
     add_host_paths(&root, job)?;
     root.enter()?;
-    Ok(std::env::set_current_dir(PROJECT)?)
+    Ok(std::env::set_current_dir(job.start_in(PROJECT.as_ref()))?)
 }
 
 /// Moves this thread into a network that has only loopback.
@@ -141,6 +141,7 @@ fn leave_network() -> nix::Result<()> {
 
 fn environment(job: &Job) -> Env {
     let mut env = view::environment(&job.sandbox.activation, job.purpose);
+    env.insert("PWD".into(), job.start_in(PROJECT.as_ref()).to_string_lossy().into_owned());
     env.extend(job.opened_env(job.certificates().map(|_| Path::new(CERTIFICATES))));
     if job.sandbox.openings.gpu {
         env.entry("PATH".into()).or_default().extend([":", DRIVER_PROGRAMS]);

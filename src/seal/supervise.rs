@@ -21,7 +21,6 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{getpgrp, tcgetpgrp, tcsetpgrp};
 use rustix::process::Pid;
 
-use super::metadata::MetadataCheck;
 use crate::activate::changes::Env;
 use crate::common::error::{Hint, render};
 use crate::common::report;
@@ -50,12 +49,6 @@ extern "C" fn forward(number: libc::c_int, info: *mut libc::siginfo_t, _: *mut l
     errno.set();
 }
 
-/// What a guard has made ready to run.
-pub struct Entered {
-    pub command: Command,
-    pub metadata_check: Option<MetadataCheck>,
-}
-
 /// How a guard ended.
 pub enum Outcome {
     /// With the command's exit status.
@@ -65,7 +58,7 @@ pub enum Outcome {
 }
 
 /// Starts a guard in the new namespaces `flags`, which calls `enter` and runs its command. Passes it signals meanwhile.
-pub fn call(flags: CloneFlags, mut enter: impl FnMut() -> Result<Entered>) -> Result<Outcome> {
+pub fn call(flags: CloneFlags, mut enter: impl FnMut() -> Result<Command>) -> Result<Outcome> {
     let had_terminal = tcgetpgrp(io::stdin()) == Ok(getpgrp());
     let (signals, to_guard) = io::pipe()?;
     let (from_guard, mut to_caller) = io::pipe()?;
@@ -77,17 +70,20 @@ pub fn call(flags: CloneFlags, mut enter: impl FnMut() -> Result<Entered>) -> Re
     let guard = || {
         to_guard.take();
         let code = match enter() {
-            Ok(entered) if flags.contains(CloneFlags::CLONE_NEWPID) => watch(entered, &signals),
-            Ok(entered) => {
-                let code = watch(entered, &signals);
+            Ok(command) if flags.contains(CloneFlags::CLONE_NEWPID) => watch(command, &signals),
+            Ok(command) => {
+                let code = watch(command, &signals);
                 process::kill_descendants().and(code)
             }
             Err(error) => to_caller.write_all(render(&error).as_bytes()).map(|()| SANDBOX_FAILED).or(Err(error)),
         };
-        code.unwrap_or_else(|error| {
+        let code = code.unwrap_or_else(|error| {
             report::always(render(&error));
             error.downcast_ref::<NotStarted>().map_or(SANDBOX_FAILED, |it| it.0)
-        })
+        });
+        // Returning would end this thread alone, and leave the referee's.
+        // SAFETY: nothing here needs to be flushed or dropped.
+        unsafe { libc::_exit(code.into()) }
     };
     // SAFETY: the guard gets its own copy of memory. The engine has ended the network's threads, and any others are idle
     // pool workers.
@@ -146,17 +142,16 @@ pub fn command(job: &Job, env: &Env) -> Result<Command> {
     if job.purpose == Purpose::Declared {
         nix::unistd::dup2_stdin(fs_err::File::open("/dev/null")?)?;
     }
-    // SAFETY: the guard has one thread by the time it starts the command.
+    // SAFETY: the closure makes one system call.
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
     Ok(command)
 }
 
 /// Starts `command` and watches over it until it ends or the caller dies. Returns its exit status.
-fn watch(Entered { mut command, metadata_check }: Entered, mut caller: &PipeReader) -> Result<u8> {
-    let metadata_check = metadata_check.as_ref();
+fn watch(mut command: Command, mut caller: &PipeReader) -> Result<u8> {
     let deaths = SignalFd::new(&Signal::SIGCHLD.into())
         .and_then(|fd| fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map(|_| fd))?;
-    // SAFETY: `enter` has joined every thread that it started, and a cloned process has no other.
+    // SAFETY: a cloned process has only the threads that `enter` left, and the referee reads no variable.
     let child = unsafe { process::spawn(&mut command) }.map_err(|error| {
         let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
         anyhow::anyhow!("`{}`: {error}", command.get_program().display())
@@ -164,7 +159,7 @@ fn watch(Entered { mut command, metadata_check }: Entered, mut caller: &PipeRead
             .context(NotStarted(code))
     })?;
     loop {
-        let sources = [caller.as_fd(), deaths.as_fd()].into_iter().chain(metadata_check.map(AsFd::as_fd));
+        let sources = [caller.as_fd(), deaths.as_fd()].into_iter();
         let mut fds: Vec<PollFd> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         match poll(&mut fds, PollTimeout::NONE) {
             Err(Errno::EINTR) => continue,
@@ -183,9 +178,6 @@ fn watch(Entered { mut command, metadata_check }: Entered, mut caller: &PipeRead
             if let Some(code) = process::reap(child) {
                 return Ok(code);
             }
-        }
-        if let Some(metadata_check) = metadata_check.filter(|_| ready[2]) {
-            metadata_check.answer();
         }
     }
 }

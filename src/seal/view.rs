@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Purpose, USER};
 use crate::activate::changes::Env;
 use crate::activate::{Activation, FALLBACK, LIBRARIES, SLIM_STUBS, embedded, loader};
-use crate::common::files::{children, file_name};
+use crate::common::files::optional;
 use crate::common::names::Id;
 use crate::profile::SEALED_ROOT;
 use crate::resolve::key::Isolation;
@@ -24,7 +24,7 @@ pub const EMBEDDED: &str = "/gpustore/hooks";
 /// The build's user and group id, whoever runs it.
 pub const ID: u32 = 1000;
 /// The folder of the base whose contents appear at `/`.
-const BASE_ROOT: &str = "root";
+pub(super) const BASE_ROOT: &str = "root";
 
 /// The files that name the build's user.
 pub fn accounts() -> [(&'static str, String); 2] {
@@ -45,6 +45,8 @@ pub(super) fn fixed_env(folder: &Path, home: &Path, tmp: &Path, embedded: &Path)
         ("TZ", "UTC".into()),
         ("SOURCE_DATE_EPOCH", EPOCH.to_string()),
         ("PYTHONHASHSEED", "0".into()),
+        // It would refuse to start behind the shim, which replaces none of its functions.
+        ("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
         ("CMAKE_TOOLCHAIN_FILE", text(&embedded.join(embedded::CMAKE))),
     ];
     fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
@@ -104,12 +106,16 @@ pub fn links(Activation { profile_store, summary, .. }: &Activation, env: &Env) 
     }
     for folder in folders {
         let Ok(inside) = folder.strip_prefix(sealed) else { continue };
-        for name in children(&profile_store.shelf(Shelf::SealedProfiles).join(inside))?
-            .iter()
-            .map(|path| file_name(path))
-            .filter(|name| name.contains(".so."))
-        {
-            link(&Path::new("lib64").join(&name), folder.join(&name));
+        let entries = optional(fs_err::read_dir(profile_store.shelf(Shelf::SealedProfiles).join(inside)))?;
+        for entry in entries.into_iter().flatten() {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            // A link with no version is for the linker alone.
+            let is_loaded = name.contains(".so.")
+                || (Path::new(&name).extension() == Some("so".as_ref()) && entry.file_type()?.is_file());
+            if is_loaded {
+                link(&Path::new("lib64").join(&name), folder.join(&name));
+            }
         }
     }
     Ok(links)

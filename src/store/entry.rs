@@ -114,8 +114,10 @@ impl Store {
         fs_err::write(&record_path, serde_json::to_vec(&record)?)?;
         fs_err::set_permissions(&record_path, Permissions::from_mode(0o444))?;
         let folders: BTreeSet<&str> = record.files.keys().flat_map(RelPath::folders).chain([""]).collect();
+        // A seal mounts its entries read-only, and `cp -r` would pass a folder's mode on to the build's own copy.
+        let mode = if staged.shelf == Shelf::SealedProfiles { 0o755 } else { 0o555 };
         for folder in folders {
-            fs_err::set_permissions(staged.folder.join(folder), Permissions::from_mode(0o555))?;
+            fs_err::set_permissions(staged.folder.join(folder), Permissions::from_mode(mode))?;
         }
         Ok(Finished(staged))
     }

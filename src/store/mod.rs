@@ -80,10 +80,13 @@ pub enum Area {
     Installed,
     /// Files that were found inside entries and are not gpustore's. Nothing deletes them.
     Strays,
+    /// What the `@conda` terms of bare specs came to.
+    Solutions,
 }
 
 impl Area {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
+        Self::Solutions,
         Self::Installed,
         Self::Strays,
         Self::Files,
@@ -113,6 +116,7 @@ impl Area {
             Self::Caches => "caches",
             Self::Installed => "installed",
             Self::Strays => "strays",
+            Self::Solutions => "solutions",
         }
     }
 }

@@ -11,7 +11,7 @@ pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
     /// Run a task of the project, unless its outputs are already in the store
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["spec", "command"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["spec", "command", "root"])]
     task: Option<Name>,
     /// Build the task again, and name the outputs that differ
     #[arg(long, requires = "task", conflicts_with = "command")]

@@ -8,9 +8,10 @@ use crate::cli::args::parse;
 use crate::cli::output;
 use crate::common::error::Hint;
 use crate::common::names::Name;
+use crate::conda;
 use crate::engine::Engine;
 use crate::host::Platform;
-use crate::import::{Draft, conda, deb, nvidia};
+use crate::import::{Draft, deb, nvidia};
 use crate::spec::Term;
 use crate::spec::version::Version;
 
@@ -26,7 +27,7 @@ enum Publisher {
 pub struct Args {
     /// Whose packages to pin
     publisher: Publisher,
-    /// The package and version, as in `cuda-12.9.1`; from conda, any tool's name will do
+    /// The package and version, as in `cuda-12.9.1`
     #[arg(value_name = "NAME-VERSION", value_parser = parse::<Term>)]
     term: Term,
     /// Pin the conda build for this toolkit, as in `cuda-12`

@@ -79,7 +79,7 @@ pub fn run(args: &Args, flags: Flags) -> Result<()> {
     let catalog = engine.catalog()?;
     let platform = args.platform.unwrap_or(Platform::HOST);
     let plans = match args.target.spec {
-        Some(_) => every_edition(Resolver::new(catalog, platform), &engine.request(&target)?)?,
+        Some(_) => every_edition(Resolver { platform, ..engine.resolver()? }, &engine.request(&target)?)?,
         None => vec![engine.preview(&target)?],
     };
     let info = Info { platform, editions: plans.iter().map(|plan| edition(catalog, plan)).collect() };
