@@ -24,6 +24,7 @@ use crate::profile::SEALED_ROOT;
 use crate::store::Shelf;
 
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
+const PROCESSORS: &str = "/sys/devices/system/cpu";
 const DRIVER_PROGRAMS: &str = "/run/driver/bin";
 /// All but the network's, which is made later, if at all.
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
@@ -159,6 +160,10 @@ fn add_system(root: &NewRoot, job: &Job) -> Result<()> {
         .try_for_each(|path| root.protect(path))?;
     for device in PLACES.plain_devices.iter().filter(|device| device.exists()) {
         root.bind(device, device)?;
+    }
+    // hwloc, and so MPI and OpenMP, learn the processor's layout here.
+    if !job.sandbox.openings.gpu && Path::new(PROCESSORS).exists() {
+        root.bind_read_only(PROCESSORS, PROCESSORS)?;
     }
     root.fresh("/dev/pts", "devpts", MsFlags::MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")?;
     root.fresh("/dev/shm", "tmpfs", MsFlags::MS_NODEV, "mode=1777")?;
