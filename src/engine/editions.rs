@@ -7,7 +7,10 @@ use anyhow::Result;
 use super::Engine;
 use crate::catalog::source::{Location, Origin};
 use crate::common::report;
-use crate::resolve::plan::{Object, Package, Plan};
+use crate::host::Platform;
+use crate::resolve::Resolver;
+use crate::resolve::conda::{Question, Solution, Solve};
+use crate::resolve::plan::{Object, Package};
 use crate::spec::{Request, Spec, Term};
 use crate::store::{Shelf, Store};
 
@@ -27,9 +30,19 @@ fn is_in(stores: &[&Store], object: &Object) -> bool {
     stores.iter().any(|store| store.has(Shelf::Objects, &object.id()))
 }
 
+/// Leaves `@conda` terms with no archives, since editions do not depend on them.
+struct Unsolved;
+
+impl Solve for Unsolved {
+    fn solve(&self, _: Platform, _: &Question, _: &Solution) -> Result<Solution> {
+        Ok(Solution::new())
+    }
+}
+
 /// What a request came to.
-pub struct Chosen {
-    pub plan: Plan,
+pub struct Chosen<'a> {
+    /// What resolves it to those editions.
+    pub resolver: Resolver<'a>,
     /// Its spec, with an `@edition` wherever that was not the catalog's first choice.
     pub spec: Spec,
 }
@@ -48,9 +61,9 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn choose_editions(&self, request: &Request) -> Result<Chosen> {
+    pub(super) fn choose_editions(&self, request: &Request) -> Result<Chosen<'_>> {
         let stores = self.stores()?;
-        let mut resolver = self.resolver()?;
+        let mut resolver = Resolver { solver: Some(&Unsolved), ..self.resolver()? };
         let mut plan = resolver.resolve(request)?;
         let mut spec = resolver.normalise(&request.spec)?;
         for name in plan.packages.iter().map(|package| package.name.clone()).collect::<Vec<_>>() {
@@ -76,6 +89,6 @@ impl Engine {
             resolver = better.resolver;
             plan = better.plan;
         }
-        Ok(Chosen { plan, spec })
+        Ok(Chosen { resolver: Resolver { solver: Some(self), ..resolver }, spec })
     }
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use crate::catalog::source::Source;
 use crate::common::files::{children, read_json, remove_tree, write_atomic};
 use crate::common::formats::StoreFormat;
 use crate::common::names::{Id, Name};
@@ -22,6 +23,7 @@ use crate::store::{Area, Store};
 pub struct Solutions {
     /// Whether the store's are used and added to, as for a bare spec.
     pub are_kept: bool,
+    /// So that profiles with one question get one answer.
     found: RefCell<BTreeMap<Id, Solution>>,
 }
 
@@ -43,7 +45,7 @@ fn path(store: &Store, name: &Id) -> PathBuf {
 }
 
 fn describe(old: &Solution, new: &Solution) -> Vec<String> {
-    let file = |solution: &Solution, name| solution.get(name).map_or("nothing".into(), |source| source.file_name());
+    let file = |solution: &Solution, name| solution.get(name).map_or("nothing".into(), Source::file_name);
     let names: BTreeSet<&str> = old.keys().chain(new.keys()).map(|name| &**name).collect();
     let changed = names.into_iter().filter(|name| old.get(*name) != new.get(*name));
     changed.map(|name| format!("{} -> {}", file(old, name), file(new, name))).collect()
@@ -52,7 +54,8 @@ fn describe(old: &Solution, new: &Solution) -> Vec<String> {
 impl Solve for Engine {
     fn solve(&self, platform: Platform, question: &Question, previous: &Solution) -> Result<Solution> {
         let name = name(platform, question);
-        if let Some(solution) = self.solutions.found.borrow().get(&name) {
+        let with_previous = Id::of(&(&name, previous), "");
+        if let Some(solution) = self.solutions.found.borrow().get(&with_previous) {
             return Ok(solution.clone());
         }
         if self.solutions.are_kept
@@ -64,7 +67,7 @@ impl Solve for Engine {
         if self.solutions.are_kept && self.store()?.is_writable() {
             self.keep_solution(platform, question, &solution)?;
         }
-        self.solutions.found.borrow_mut().insert(name, solution.clone());
+        self.solutions.found.borrow_mut().insert(with_previous, solution.clone());
         Ok(solution)
     }
 }

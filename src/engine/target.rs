@@ -85,7 +85,7 @@ impl Engine {
                 if *spec != request.spec {
                     report::notice(format_args!("note: `{spec}` is `{}` here", request.spec));
                 }
-                self.choose_editions(&request)?.plan
+                self.choose_editions(&request)?.resolver.resolve(&request)?
             }
             None => self.locked_plan(&self.current_lock()?.lock, target)?,
         };
@@ -107,7 +107,7 @@ impl Engine {
             return self.locked_plan(&self.preview_lock()?.lock, target);
         }
         let request = self.request(target)?;
-        self.choose_editions(&request).map(|chosen| chosen.plan).or_else(|_| self.resolver()?.resolve(&request))
+        self.choose_editions(&request).map(|chosen| chosen.resolver).or_else(|_| self.resolver())?.resolve(&request)
     }
 
     fn locked_plan(&self, lock: &Lock, target: &Target) -> Result<Plan> {

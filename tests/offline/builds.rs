@@ -67,3 +67,56 @@ fn a_changed_label_reaches_the_image() {
         assert_holds(&site.ok(r#"gpustore export oci app -o app.tar; grep -ao '"stage":"[a-z]*"' app.tar"#), &[value]);
     }
 }
+
+#[test]
+fn what_a_sandbox_lacks_is_absent_and_never_denied() {
+    for site in Site::for_each_sandbox() {
+        site.write("../home/secret", "secret");
+        site.ok("ln -s /etc/apt link");
+        for path in ["/usr/include/stdio.h", "/etc/debian_version", "~/secret", "../home/secret", "/var/lib"] {
+            site.fails(&format!("gpustore build hello -- cat {path}"), &["No such file"]);
+            site.ok(&format!("gpustore build hello -- bash -c '! test -e \"$0\"' {path}"));
+        }
+        site.fails("gpustore build hello -- /usr/bin/gcc", &["No such file"]);
+        site.fails("gpustore build hello -- cat link/sources.list", &["No such file"]);
+        assert_holds(&site.ok("gpustore build hello -- cat /etc/os-release"), &["ID=gpustore"]);
+    }
+}
+
+#[test]
+fn root_shows_a_parent_and_starts_in_the_current_folder() {
+    for site in Site::for_each_sandbox() {
+        site.write("source", "text");
+        site.ok("mkdir out; cd out; gpustore build hello --root .. -- bash -c 'cat ../source > copy; test $PWD -ef .'");
+        assert_eq!(site.read("out/copy"), "text");
+        site.fails("gpustore build hello --root out -- hello", &["does not hold the current folder"]);
+    }
+}
+
+#[test]
+fn a_worktree_reads_its_repository_but_no_folder_that_it_only_claims() {
+    for site in Site::for_each_sandbox() {
+        site.write("main/.git/HEAD", "history");
+        site.ok("mkdir -p tree main/.git/worktrees/tree; echo gitdir: $PWD/main/.git/worktrees/tree > tree/.git");
+        let read = "cd tree; gpustore build hello -- cat $OLDPWD/main/.git/HEAD";
+        site.fails(read, &["No such file"]);
+        site.ok("echo $PWD/tree/.git > main/.git/worktrees/tree/gitdir");
+        assert_eq!(site.ok(read), "history");
+        site.fails("cd tree; gpustore build hello -- rm $OLDPWD/main/.git/HEAD", &["HEAD"]);
+    }
+}
+
+#[test]
+fn a_sealed_builds_compile_commands_get_the_hosts_paths() {
+    let site = Site::with_base();
+    let entry = r#"[{"directory": "/build/out", "file": "/build/a.c", "command": "/gpustore/x/cc -I/build -I/opt/build /build/a.c"}]"#;
+    site.write("a b/entry", entry);
+    site.write("a b/old/compile_commands.json", entry);
+    site.ok("cd 'a b'; touch -d yesterday old/*; mkdir out; gpustore build hello -- bash -c 'cat entry > out/compile_commands.json'");
+    let translated = &site.json("cat 'a b/out/compile_commands.json'")[0];
+    let work = site.path("").display().to_string();
+    assert_eq!(translated["file"], format!("{work}a b/a.c"));
+    let sealed = format!("{}/sealed", site.get("GPUSTORE_HOME"));
+    assert_eq!(translated["command"], format!(r"{sealed}/x/cc -I{work}a\ b -I/opt/build {work}a\ b/a.c"));
+    assert_eq!(site.read("a b/old/compile_commands.json"), entry);
+}

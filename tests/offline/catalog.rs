@@ -14,7 +14,8 @@ fn every_release_resolves() {
     let catalog = Catalog::open([]).unwrap();
     let resolver = Resolver::new(&catalog, Platform::X86_64);
     let mut count = 0;
-    for family in catalog.families().filter(|family| &*family.name != "requirements") {
+    for family in catalog.families().filter(|family| &*family.name != "requirements" && &*family.name != "conda-forge")
+    {
         for release in family.releases_for(Platform::X86_64) {
             let spec: Spec = format!("{}-{}@{}", family.name, release.version, release.edition).parse().unwrap();
             let plan = resolver.resolve(&spec.clone().into()).unwrap_or_else(|error| panic!("{spec}: {error:#}"));

@@ -8,6 +8,7 @@ mod build_folders;
 mod builds;
 mod caches;
 mod catalog;
+mod conda_terms;
 mod doctor;
 mod faults;
 mod formats;

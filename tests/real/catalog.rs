@@ -64,6 +64,19 @@ fn debians_rocm_and_magma_load_over_an_older_host() {
 }
 
 #[test]
+fn rocms_math_libraries_are_components() {
+    let spec = "rocm-6.4@debian:hipblas,rocthrust+cmake+ninja";
+    let site = site(&[spec]);
+    site.write(
+        "a.hip",
+        "#include <hipblas/hipblas.h>\n#include <thrust/device_vector.h>\nint main() { hipblasStatusToString({}); }",
+    );
+    site.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.21)\nproject(a CXX HIP)\nfind_package(hipblas REQUIRED)
+         find_package(rocthrust REQUIRED)\nadd_executable(a a.hip)\ntarget_link_libraries(a roc::hipblas roc::rocthrust)\n");
+    site.ok(&format!("gpustore build {spec} --arch gfx90a -- sh -ec 'cmake -GNinja -B out; ninja -C out; out/a'"));
+}
+
+#[test]
 fn an_adopted_rocm_builds_too() {
     let site = site(&["rocm-6.4"]);
     assert_eq!(site.ok("gpustore adopt $(gpustore install rocm-6.4)/toolkit"), "rocm-6.4@local");

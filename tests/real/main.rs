@@ -10,12 +10,14 @@ mod examples;
 mod fleet;
 mod host_builds;
 mod host_loading;
+mod libraries;
 mod machines;
 mod main_job;
 mod nvidia_edition;
 mod projects;
 mod recipes;
 mod sandbox;
+mod scripts;
 mod terminal;
 mod users;
 

@@ -65,7 +65,7 @@ pub fn lower(library: &mut [u8], old: &[u8], archive: Option<&mut [u8]>, harmles
         };
         if is_default != export.is_default() {
             edits.change(export.record, |record| {
-                record.0.set(ENDIAN, VersymIndex(record.0.get(ENDIAN).0 ^ NOT_DEFAULT))
+                record.0.set(ENDIAN, VersymIndex(record.0.get(ENDIAN).0 ^ NOT_DEFAULT));
             });
         }
     }

@@ -125,7 +125,7 @@ impl<'a> Archive<'a> {
         graph
     }
 
-    fn sections_that(&self, test: impl Fn(&Member, &SectionHeader64<LittleEndian>) -> bool) -> Vec<Place> {
+    fn sections_that(&self, test: impl Fn(&Member<'a>, &SectionHeader64<LittleEndian>) -> bool) -> Vec<Place> {
         let mut places = Vec::new();
         for (number, member) in self.members.iter().enumerate() {
             places.extend(
@@ -217,7 +217,7 @@ pub fn keep<'a>(bytes: &mut [u8], old: &Names<'a>, newer: &mut Names<'a>, harmle
         .extend(newer.extract_if(|name| archive.definitions.get(name).is_none_or(|place| with_state.contains(place))));
 
     let wanted = newer.iter().map(|name| archive.definitions[name]);
-    let for_exceptions = archive.sections_that(|member, section| member.serves_exceptions(section));
+    let for_exceptions = archive.sections_that(Member::serves_exceptions);
     let live = reached(&archive.graph(&shared), wanted.chain(for_exceptions));
     let mut edits = Edits::of(bytes);
     for number in 0..archive.members.len() {
