@@ -106,6 +106,10 @@ class Rig:
         unused = ["base"] if any(it["role"] == "compiler" for it in packages) else ["base", "sysroot"]
         return list({it["path"]: it for package in packages if package["role"] not in unused for it in package["sources"]}.values())
 
+    def mirror_lock(self, path: str) -> None:
+        """Fills the mirror with the archives of a lock of pixi's."""
+        subprocess.run([ROOT / ".ci/mirror", self.mirror, self.work / path], check=True)
+
     def time(self, script: str) -> Cost:
         """Runs `script` once, starting with nothing left for the disk to write."""
         os.sync()

@@ -233,7 +233,8 @@ impl Activation<'_> {
     pub fn warn_of_old_driver(&self) {
         let (Some(needs), Some(running)) = (&self.summary.driver, running_driver()) else { return };
         if running < needs.floor {
-            let (name, floor) = (self.summary.id.label(), &needs.floor);
+            let name = self.summary.id.label();
+            let floor = &needs.floor;
             report::warn(format_args!(
                 "driver {running} cannot run what {name} builds; that needs {floor} or later (see `gpustore doctor`)"
             ));

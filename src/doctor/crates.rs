@@ -36,7 +36,8 @@ pub fn too_old(folder: &Path, plan: &Plan) -> Vec<Finding> {
     let text = folder.ancestors().find_map(|folder| read_text(&folder.join("Cargo.lock")).ok()?);
     let lock = text.and_then(|text| toml::from_str::<CargoLock>(&text).ok());
     let judge = |Locked { name, version }| {
-        let (Bindings { toolkit, since }, version) = (table.get(&name)?, version.parse::<Version>().ok()?);
+        let Bindings { toolkit, since } = table.get(&name)?;
+        let version = version.parse::<Version>().ok()?;
         let ours = plan.package(toolkit)?.version.series();
         let needed = since.get(&ours).filter(|needed| **needed > version)?;
         let (newest, _) = since.iter().rfind(|(_, first)| **first <= version)?;

@@ -167,7 +167,8 @@ impl<'a> Download<'a> {
             (Copy::Kept(file), _) => file.write_all(chunk)?,
             (Copy::Timing(start, chunks), Some(path)) => {
                 chunks.push(chunk.clone());
-                let (bytes, seconds) = (chunks.iter().map(Bytes::len).sum::<usize>(), start.elapsed().as_secs_f64());
+                let bytes = chunks.iter().map(Bytes::len).sum::<usize>();
+                let seconds = start.elapsed().as_secs_f64();
                 if bytes >= SAMPLE || seconds > 1.0 {
                     let is_slow = seconds > 1.0 || seconds * self.total as f64 / bytes as f64 > SLOW_SECONDS;
                     self.copy = if is_slow {

@@ -20,7 +20,8 @@ pub fn pack(folder: &Path, spool: &Path) -> Result<File> {
         walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().filter_entry(|it| it.file_name() != RECORD)
     {
         let found = found?;
-        let (path, mut header) = (found.path().strip_prefix(&root)?, Header::new_gnu());
+        let path = found.path().strip_prefix(&root)?;
+        let mut header = Header::new_gnu();
         if let Some(target) = found.path_is_symlink().then(|| inner_target(found.path(), &root)).flatten() {
             header.set_entry_type(EntryType::Symlink);
             header.set_size(0);

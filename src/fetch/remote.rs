@@ -32,7 +32,8 @@ pub struct Remote {
 impl Remote {
     pub fn new(runtime: Handle, client: Client, url: Url, ranges: Vec<Range<u64>>) -> Self {
         let ranges = ranges.into_iter().filter(|range| !range.is_empty()).collect();
-        let (ahead, ready) = (VecDeque::new(), VecDeque::new());
+        let ahead = VecDeque::new();
+        let ready = VecDeque::new();
         let mut remote = Self { runtime, client, url, ranges, first: None, ahead, window: 1, ready };
         remote.first = remote.next_cursor();
         remote

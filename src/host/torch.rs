@@ -59,7 +59,9 @@ impl Torch {
                     .to_owned(),
             )
         });
-        let (site_packages, cuda, hip) = (std::path::absolute(site_packages)?, value("cuda"), value("hip"));
+        let site_packages = std::path::absolute(site_packages)?;
+        let cuda = value("cuda");
+        let hip = value("hip");
         Ok(value("__version__").map(|version| Self { site_packages, version, cuda, hip, cudnn }))
     }
 

@@ -46,7 +46,8 @@ fn source(path: &Path, scratch: &Path) -> Result<Source> {
     } else {
         (Location::File(path.into()), fs_err::File::open(path)?.into())
     };
-    let (mut hasher, mut buffer) = (ring::digest::Context::new(&ring::digest::SHA256), vec![0; 1 << 20]);
+    let mut hasher = ring::digest::Context::new(&ring::digest::SHA256);
+    let mut buffer = vec![0; 1 << 20];
     while let count @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..count]);
     }

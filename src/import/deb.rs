@@ -20,7 +20,8 @@ impl Index {
     pub fn load(files: &[Location], origin: Origin, root: &str, fetcher: &Fetcher) -> Result<Self> {
         let mut packages = BTreeMap::new();
         for file in files {
-            let (bytes, name) = (fetcher.read_index(file)?, file.to_string());
+            let bytes = fetcher.read_index(file)?;
+            let name = file.to_string();
             let text: Box<dyn Read> = if name.ends_with("Packages") {
                 Box::new(bytes.as_slice())
             } else {

@@ -37,7 +37,8 @@ pub fn pin(
 
     let mut drafts = Vec::new();
     for platform in [Platform::X86_64, Platform::Aarch64] {
-        let (archives, key) = (start(platform)?.archives(), format!("linux-{}", platform.nvidia()));
+        let archives = start(platform)?.archives();
+        let key = format!("linux-{}", platform.nvidia());
         // A library comes in a variant for each CUDA major. CUDA itself has variants only for its driver parts.
         let variants = archives.iter().filter_map(|archive| index[archive][&key].as_object()).flat_map(|it| it.keys());
         let majors: std::collections::BTreeSet<&str> =

@@ -42,7 +42,8 @@ pub fn find(mut deb: &File, layout: &Layout) -> Result<Vec<ByteRange>> {
         {
             continue;
         }
-        let (first, last) = (block_at(start)?, block_at(end - 1)?);
+        let first = block_at(start)?;
+        let last = block_at(end - 1)?;
         match runs.last_mut() {
             Some(run) if first <= run.1 => (run.1, run.2.end) = (last, end),
             _ => runs.push((first, last, start..end)),
@@ -51,7 +52,8 @@ pub fn find(mut deb: &File, layout: &Layout) -> Result<Vec<ByteRange>> {
     let pin = |(first, last, entries): (usize, usize, Range<u64>)| {
         let packed = blocks[first].packed.start..blocks[last].packed.end;
         let sha256 = ring::digest::digest(&ring::digest::SHA256, &read(deb, packed.clone())?).into();
-        let (skip, take) = (entries.start - blocks[first].decoded.start, entries.end - entries.start);
+        let skip = entries.start - blocks[first].decoded.start;
+        let take = entries.end - entries.start;
         Ok(ByteRange { offset: packed.start, size: packed.end - packed.start, sha256, check, skip, take })
     };
     runs.into_iter().map(pin).collect()
@@ -98,7 +100,9 @@ fn blocks(deb: &File, stream: &Range<u64>) -> Result<(u8, Vec<Block>)> {
         }
         bail!("the xz index holds too large a number")
     };
-    let (mut blocks, mut packed, mut decoded) = (Vec::new(), stream.start + FRAME, 0_u64);
+    let mut blocks = Vec::new();
+    let mut packed = stream.start + FRAME;
+    let mut decoded = 0_u64;
     for _ in 0..number()? {
         let block = Block {
             packed: packed..packed.saturating_add(number()?.next_multiple_of(4)),

@@ -15,11 +15,10 @@ impl Draft {
     /// Reads the libraries that its rules name, from their verified archives.
     pub fn pin_stubs(&mut self, fetcher: &Fetcher) -> Result<()> {
         for (key, pattern) in self.rule.iter().flat_map(|rule| &rule.import.stubs) {
-            let (source, folder) = (
-                self.release.sources.get(key).with_context(|| format!("`{key}` is not pinned"))?,
-                tempfile::tempdir()?,
-            );
-            let ((root, files), pattern) = (unpack_whole(source, folder.path(), fetcher)?, globs([pattern])?);
+            let source = self.release.sources.get(key).with_context(|| format!("`{key}` is not pinned"))?;
+            let folder = tempfile::tempdir()?;
+            let (root, files) = unpack_whole(source, folder.path(), fetcher)?;
+            let pattern = globs([pattern])?;
             for (path, _) in files.iter().filter(|(path, node)| matches!(node, Node::File(_)) && pattern.is_match(path))
             {
                 let library = Elf::read(fs_err::File::open(root.join(path))?)?

@@ -19,7 +19,8 @@ pub fn fill(bytes: &[u8], placeholder: &Placeholder, location: &str) -> Result<V
         refuse!("it has room for a path of {} bytes, and `{location}` is longer", old.len(); "give `GPUSTORE_HOME` a shorter path");
     }
     // Each C string that holds it gets shorter and is padded, so that nothing after it moves.
-    let (mut filled, mut done) = (bytes.to_vec(), 0);
+    let mut filled = bytes.to_vec();
+    let mut done = 0;
     while let Some(start) = memmem::find(&bytes[done..], old).map(|at| done + at) {
         done = memchr(0, &bytes[start + old.len()..]).map_or(bytes.len(), |at| start + old.len() + at);
         let mut string = replace(&bytes[start..done], old, location.as_bytes());
@@ -45,7 +46,8 @@ fn fill_text(bytes: &[u8], old: &str, location: &str) -> Vec<u8> {
 }
 
 fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let (mut replaced, mut done) = (Vec::with_capacity(bytes.len()), 0);
+    let mut replaced = Vec::with_capacity(bytes.len());
+    let mut done = 0;
     for at in memmem::find_iter(bytes, old) {
         replaced.extend_from_slice(&bytes[done..at]);
         replaced.extend_from_slice(new);

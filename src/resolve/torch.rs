@@ -15,7 +15,8 @@ impl Resolver<'_> {
         let Some((name, wanted)) = torch.toolkit() else {
             refuse!("torch {} in `{}` has no GPU support", torch.version, torch.site_packages.display(); "install a CUDA or ROCm build of it");
         };
-        let (family, wanted): (_, Version) = (self.catalog.get(name)?, wanted.parse()?);
+        let family = self.catalog.get(name)?;
+        let wanted: Version = wanted.parse()?;
         let usable = family.releases_for(self.platform).filter(|it| it.version.fields(1) == wanted.fields(1));
         let usable =
             usable.filter(|it| family.fits(it, self.platform).prefers.keys().any(|name| self.is_compiler(name)));

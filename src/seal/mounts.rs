@@ -47,6 +47,11 @@ impl NewRoot {
         Ok(place)
     }
 
+    /// Makes an empty folder.
+    pub fn folder(&self, inside: &str) -> Result<()> {
+        self.mount_point(inside.as_ref(), true).map(drop)
+    }
+
     fn mount_point(&self, inside: &Path, is_folder: bool) -> Result<PathBuf> {
         let place = self.place(inside)?;
         // The mount will hide what is below it.

@@ -164,6 +164,8 @@ fn add_system(root: &NewRoot, job: &Job) -> Result<()> {
     // hwloc, and so MPI and OpenMP, learn the processor's layout here.
     if !job.sandbox.openings.gpu && Path::new(PROCESSORS).exists() {
         root.bind_read_only(PROCESSORS, PROCESSORS)?;
+        // UCX complains if it cannot list the network's devices.
+        root.folder("/sys/class/net")?;
     }
     root.fresh("/dev/pts", "devpts", MsFlags::MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")?;
     root.fresh("/dev/shm", "tmpfs", MsFlags::MS_NODEV, "mode=1777")?;

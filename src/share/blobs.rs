@@ -37,7 +37,9 @@ pub fn write_all(
 ) -> Result<()> {
     let next = AtomicUsize::new(0);
     let work = |done: mpsc::Sender<usize>| {
-        let (mut decoder, mut frame, mut decoded) = (zstd::bulk::Decompressor::new()?, Vec::new(), buffer(BLOB)?);
+        let mut decoder = zstd::bulk::Decompressor::new()?;
+        let mut frame = Vec::new();
+        let mut decoded = buffer(BLOB)?;
         loop {
             let number = next.fetch_add(1, Ordering::Relaxed);
             let Some((digest, destinations)) = blobs.get(number) else { return Ok(()) };
@@ -57,7 +59,8 @@ pub fn write_all(
         }
     };
     let mut follow = |done: mpsc::Receiver<usize>| {
-        let (mut is_done, mut complete) = (vec![false; blobs.len()], 0);
+        let mut is_done = vec![false; blobs.len()];
+        let mut complete = 0;
         written(0)?;
         while let Ok(first) = done.recv() {
             [first].into_iter().chain(done.try_iter()).for_each(|number| is_done[number] = true);

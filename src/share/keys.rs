@@ -73,8 +73,8 @@ impl SecretKey {
         let seed: [u8; 32] = ring::rand::generate(&ring::rand::SystemRandom::new())
             .map_err(|_| anyhow!("the system gave no random bytes"))?
             .expose();
-        let (text, folder) =
-            (format!("{SECRET}{}\n", hex::encode(seed)), path.parent().context("the key has no folder")?);
+        let text = format!("{SECRET}{}\n", hex::encode(seed));
+        let folder = path.parent().context("the key has no folder")?;
         fs_err::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;

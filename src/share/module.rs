@@ -50,7 +50,8 @@ pub fn text(activation: &Activation, language: Language) -> Result<String> {
         refuse!("`{name}` holds a line break or a NUL, which module systems do not pass on whole"; "leave it out of `env`");
     }
 
-    let (is_lua, title) = (language == Language::Lua, language.quote(&format!("gpustore profile {id}")));
+    let is_lua = language == Language::Lua;
+    let title = language.quote(&format!("gpustore profile {id}"));
     let mut text = if is_lua {
         format!("whatis({title})\nfamily(\"gpustore\")\n")
     } else {

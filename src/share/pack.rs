@@ -90,8 +90,11 @@ impl Packer {
         if !store.verify(&[(Shelf::Objects, id.clone())])?.is_empty() {
             refuse!("{id} is damaged"; "run `gpustore verify --repair`");
         }
-        let (root, files) = (store.path(Shelf::Objects, id), store.record(Shelf::Objects, id)?.files);
-        let (mut blobs, mut room, mut own) = (Vec::<Vec<Cut>>::new(), 0, BTreeSet::new());
+        let root = store.path(Shelf::Objects, id);
+        let files = store.record(Shelf::Objects, id)?.files;
+        let mut blobs = Vec::<Vec<Cut>>::new();
+        let mut room = 0;
+        let mut own = BTreeSet::new();
         for (path, node) in &files {
             let Node::File(info) = node else { continue };
             let file = Digest(info.blake3);

@@ -54,7 +54,10 @@ impl Store {
         let (send, finished) = mpsc::sync_channel(2 * workers);
         std::thread::scope(|scope| {
             for (rank, send) in std::iter::repeat_n(send, workers).enumerate() {
-                let (next, observer, failure, progress) = (&next, &observer, &failure, &progress);
+                let next = &next;
+                let observer = &observer;
+                let failure = &failure;
+                let progress = &progress;
                 scope.spawn(move || {
                     if rank > 0 {
                         lower_priority();
@@ -111,7 +114,9 @@ impl Store {
     /// Fails if the disk has less than `needed` bytes free.
     pub fn check_space(&self, needed: u64) -> Result<()> {
         if let Some(free) = self.free_space()?.filter(|free| *free < needed) {
-            let (needed, free, home) = (DecimalBytes(needed), DecimalBytes(free), self.home().display());
+            let needed = DecimalBytes(needed);
+            let free = DecimalBytes(free);
+            let home = self.home().display();
             refuse!("this needs about {needed}, but `{home}` has {free} free"; "{SPACE_HINT}");
         }
         Ok(())

@@ -100,7 +100,8 @@ impl Store {
 
     /// Compares an entry's names, kinds, sizes and modes with its record.
     fn scan(&self, entry: usize, shelf: Shelf, id: &Id) -> (BTreeMap<String, Problem>, Vec<Pending>) {
-        let (mut problems, mut pending) = (BTreeMap::new(), Vec::new());
+        let mut problems = BTreeMap::new();
+        let mut pending = Vec::new();
         let Ok(mut record) = self.record(shelf, id) else {
             return (BTreeMap::from([(RECORD.into(), Problem::Changed)]), pending);
         };

@@ -17,7 +17,8 @@ const MAX_SEGMENT: usize = 4 << 20;
 
 /// The values that a marker, at any of its eight shifts, gives the third byte from its end. Few need a closer look.
 const MAY_BE_MARKER: [bool; 256] = {
-    let (mut table, mut after) = ([false; 256], 0);
+    let mut table = [false; 256];
+    let mut after = 0;
     while after < 8 {
         table[(BLOCK << after >> 16) as u8 as usize] = true;
         table[(END << after >> 16) as u8 as usize] = true;
@@ -87,7 +88,8 @@ impl<R: BufRead> Decoder<R> {
 
     fn next_segment(&mut self) -> io::Result<Option<Segment>> {
         while let Some(open) = &mut self.open {
-            let (chunk, window) = (self.input.fill_buf()?, &mut self.window);
+            let chunk = self.input.fill_buf()?;
+            let window = &mut self.window;
             if open.bytes.len() > MAX_SEGMENT || (chunk.is_empty() && (open.is_block || !self.has_marker)) {
                 return Err(io::Error::other("the bzip2 stream is damaged or cut short"));
             } else if chunk.is_empty() {

@@ -141,7 +141,9 @@ impl Unpacker<'_> {
         for index in 0..archive.len() {
             let mut file = archive.by_index(index)?;
             let path: RelPath = file.name()?.parse()?;
-            let (size, is_link, mode) = (file.size(), file.is_symlink(), file.unix_mode().unwrap_or(0));
+            let size = file.size();
+            let is_link = file.is_symlink();
+            let mode = file.unix_mode().unwrap_or(0);
             let Some(place) = self.selector.place(&path)?.filter(|_| !file.is_dir()) else { continue };
             self.spend(size)?;
             if is_link {
@@ -183,7 +185,8 @@ impl Unpacker<'_> {
         let target = String::from_utf8(entry.link_name_bytes().unwrap_or_default().into_owned())?;
         match kind {
             EntryType::Regular | EntryType::Continuous => {
-                let (size, exec) = (entry.size(), entry.header().mode()? & 0o100 != 0);
+                let size = entry.size();
+                let exec = entry.header().mode()? & 0o100 != 0;
                 self.tree.file(place, exec, size, entry)
             }
             EntryType::Symlink => self.link(&path, place, &target),

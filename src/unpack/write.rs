@@ -101,7 +101,8 @@ pub(super) fn copy(
         }
         return Ok(hasher);
     }
-    let ((send_full, full), (send_empty, empty)) = (mpsc::channel::<(&mut MmapMut, usize)>(), mpsc::channel());
+    let (send_full, full) = mpsc::channel::<(&mut MmapMut, usize)>();
+    let (send_empty, empty) = mpsc::channel();
     // Moved in, so that an early return closes the channel and the writer ends.
     std::thread::scope(move |scope| {
         let writer = scope.spawn(move || {

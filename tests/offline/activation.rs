@@ -49,7 +49,8 @@ fn one_list_of_architectures_is_spelled_for_each_build_system() {
     site.package("rocm", "6.4.9", "", &[file("bin/hipcc", "#!")]);
     site.package("gcc", "12.9", "", &[file("bin/x", "")]);
     site.package("sysroot", "2.39.9", "", &[file("x", "")]);
-    let (cuda, rocm) = ("cuda-12.9+gcc-12+sysroot-2.39", "rocm-6.4+gcc-12");
+    let cuda = "cuda-12.9+gcc-12+sysroot-2.39";
+    let rocm = "rocm-6.4+gcc-12";
     let env = site.json(&format!("gpustore env {cuda} --arch 'h100, sm_80 9.0a;8.6+PTX' --format json"));
     assert_eq!(env["CUDAARCHS"], "80-real;86;90-real;90a-real");
     assert_eq!(env["TORCH_CUDA_ARCH_LIST"], "8.0;8.6+PTX;9.0;9.0a");

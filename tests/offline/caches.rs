@@ -85,7 +85,8 @@ fn a_broken_pull_keeps_the_objects_that_were_whole() {
 
 #[test]
 fn a_project_names_caches_but_no_keys() {
-    let ((producer, key), site) = (pushed(), with_packages(USERS[1]));
+    let (producer, key) = pushed();
+    let site = with_packages(USERS[1]);
     let project = format!("caches = ['{}']\n[profiles.default]\nspec = 'kit'\n", producer.path("cache").display());
     site.write("gpustore.toml", &project);
     assert_holds(&site.says("gpustore install"), &["not trusted"]);
@@ -109,7 +110,8 @@ fn thirty_two_stores_pull_at_once() {
 
 #[test]
 fn a_bundle_holds_a_whole_project_and_is_checked() {
-    let (producer, site) = (with_packages(USERS[0]), Site::of(USERS[1]));
+    let producer = with_packages(USERS[0]);
+    let site = Site::of(USERS[1]);
     let digest = producer.ok("gpustore init kit+one; gpustore init -p second kit+two; gpustore bundle -o all.bundle");
     site.ok(&format!("cp {}/{{gpustore.*,all.bundle}} .", producer.path("").display()));
     site.fails("gpustore unbundle all.bundle --digest 00", &["not the one given"]);
@@ -131,7 +133,8 @@ fn a_bundles_index_cannot_name_places_outside() {
     let mut zip = zip::ZipArchive::new(std::fs::File::open(site.path("good")).unwrap()).unwrap();
     let mut members: Vec<_> = (0..zip.len())
         .map(|index| {
-            let (mut member, mut bytes) = (zip.by_index(index).unwrap(), Vec::new());
+            let mut member = zip.by_index(index).unwrap();
+            let mut bytes = Vec::new();
             member.read_to_end(&mut bytes).unwrap();
             file(&member.name().unwrap(), bytes)
         })

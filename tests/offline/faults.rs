@@ -23,9 +23,11 @@ const KILLED: [(&str, &str); 6] = [
 fn kill_at_random(rounds: usize) {
     let site = with_packages(USERS[0]);
     site.ok("gpustore key; gpustore bundle kit+one+two -o ../all.bundle");
-    let (mut lengths, mut killed) = ([Duration::from_millis(50); KILLED.len()], 0);
+    let mut lengths = [Duration::from_millis(50); KILLED.len()];
+    let mut killed = 0;
     for (round, share) in noise("kills", 20 * rounds).into_iter().enumerate() {
-        let ((scene, command), length) = (KILLED[round % KILLED.len()], &mut lengths[round % KILLED.len()]);
+        let (scene, command) = KILLED[round % KILLED.len()];
+        let length = &mut lengths[round % KILLED.len()];
         site.ok(&format!("rm -rf gpustore.* all.bundle ../store/installed; {scene}; ln ../all.bundle ."));
         let running = site.spawn(&format!("exec gpustore {command}"));
         let start = Instant::now();

@@ -43,8 +43,8 @@ fn pinned_ranges_fetch_a_part_and_work_without_range_support() {
 fn any_conda_tool_is_pinned_with_what_it_needs() {
     let site = Site::new();
     let record = |name: &str, depends: &[&str]| {
-        let (file_name, bytes) =
-            (format!("{name}-1.2-0.conda"), pack("conda", &[file(&format!("bin/{name}"), "#!/bin/sh\necho ok")]));
+        let file_name = format!("{name}-1.2-0.conda");
+        let bytes = pack("conda", &[file(&format!("bin/{name}"), "#!/bin/sh\necho ok")]);
         site.write(format!("../mirror/conda/conda-forge/noarch/{file_name}"), &bytes);
         let fields = serde_json::json!({
             "name": name, "version": "1.2", "build": "0", "build_number": 0, "subdir": "noarch", "depends": depends,

@@ -83,7 +83,8 @@ fn a_second_run_needs_no_mirror_and_passes_the_status_on() {
 fn mirrors_are_tried_in_order() {
     let site = Site::new();
     site.tool("hello", "1");
-    let (empty, full) = (Server::of(site.path("")), Server::of(site.path("../mirror")));
+    let empty = Server::of(site.path(""));
+    let full = Server::of(site.path("../mirror"));
     site.write(
         "../home/.config/gpustore/config.toml",
         format!("[mirrors]\nnvidia = ['{}', '{}/nvidia']\n", empty.url, full.url),
@@ -150,7 +151,8 @@ fn a_conda_placeholder_becomes_the_prefix() {
 
 #[test]
 fn a_users_store_builds_on_the_sites() {
-    let (admin, mut user) = (Site::of(USERS[0]), Site::of(USERS[1]));
+    let admin = Site::of(USERS[0]);
+    let mut user = Site::of(USERS[1]);
     for site in [&admin, &user] {
         site.kit("1");
         site.tool("hello", "1");

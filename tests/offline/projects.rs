@@ -124,7 +124,8 @@ fn a_lock_in_conflict_or_from_the_future_says_so_and_is_kept() {
 
 #[test]
 fn the_manuals_project_file_locks() {
-    let (site, page) = (Site::new(), include_str!("../../docs/projects.md"));
+    let site = Site::new();
+    let page = include_str!("../../docs/projects.md");
     site.write("gpustore.toml", page.split("```").find_map(|block| block.strip_prefix("toml")).unwrap());
     assert_holds(&site.ok("gpustore lock >&2; gpustore list --profiles"), &["ci-cuda12.4", "ci-cuda12.9"]);
 }

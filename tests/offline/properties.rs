@@ -72,7 +72,8 @@ proptest! {
     #[test]
     fn a_damaged_binary_is_read_or_refused(edits in vec((0..4096_usize, any::<u8>()), 0..40)) {
         let mut bytes = std::fs::read("/bin/true").unwrap();
-        let (size, is_whole) = (bytes.len(), edits.is_empty());
+        let size = bytes.len();
+let is_whole = edits.is_empty();
         // Its headers are at both ends.
         for (at, byte) in edits {
             bytes[if at % 2 == 0 { at / 2 } else { size - 1 - at / 2 }] = byte;

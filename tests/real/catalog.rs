@@ -116,7 +116,8 @@ fn tools_run_over_the_host_and_sealed() {
 #[test]
 fn a_slim_profile_links_what_the_full_one_runs_and_will_not_run_it_itself() {
     let site = site(&[crate::CUDA_12]);
-    let (slim, full) = (format!("{}@conda --slim", crate::CUDA_12), crate::CUDA_12);
+    let slim = format!("{}@conda --slim", crate::CUDA_12);
+    let full = crate::CUDA_12;
     for command in ["run", "build"] {
         site.ok(&format!("gpustore {command} {slim} -- nvcc version.cu -lcudnn -lcublas -o version"));
         site.fails(&format!("gpustore {command} {slim} -- ./version"), &["this profile is slim", "without `--slim`"]);

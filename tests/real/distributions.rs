@@ -8,10 +8,10 @@ use crate::support::site::{BINARY, TEST_DIR};
 
 const SPECS: [&str; 3] = ["cuda-11.8:cuobjdump", "cuda-12.9:cuobjdump", "cuda-13.0:cuobjdump"];
 
-/// Here debootstrap is the package client, with the address that apt has.
+/// Here debootstrap is the package client, with the address that apt has. Its script for sid serves every release.
 const BOOTSTRAP: &str = r#"[ -e "$1/done" ] && exit
     address=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/\?$')
-    rm -rf "$1"; debootstrap --no-check-gpg --variant=minbase ${2:+--include=$2} "$0" "$1" "$address" >/dev/null
+    rm -rf "$1"; debootstrap --no-check-gpg --variant=minbase ${2:+--include=$2} "$0" "$1" "$address" sid >/dev/null
     touch "$1/done""#;
 
 fn root(suite: &str, packages: &str) -> PathBuf {

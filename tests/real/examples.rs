@@ -93,7 +93,8 @@ fn an_old_build_script_finds_cudnns_version_in_its_old_place() {
 fn sys_crates_build_and_link() {
     let site = example("rust-sys", &["rocm", "cuda"]);
     // Here cargo is the package client, as in `.ci/mirror`.
-    let (manifest, vendor) = (site.path("Cargo.toml"), TEST_DIR.join("vendor"));
+    let manifest = site.path("Cargo.toml");
+    let vendor = TEST_DIR.join("vendor");
     let vendored = Command::new(env!("CARGO"))
         .args(["vendor", "--quiet", "--locked", "--manifest-path"])
         .args([&manifest, &vendor])

@@ -82,7 +82,8 @@ fn a_cache_in_s3_serves_an_empty_store() {
 
 #[test]
 fn a_cache_behind_nginx_serves_an_empty_store() {
-    let ([producer, mut consumer], [port]) = (USERS.map(|user| site_with_empty_store(user, &[SMALL])), free_ports());
+    let [producer, mut consumer] = USERS.map(|user| site_with_empty_store(user, &[SMALL]));
+    let [port] = free_ports();
     let folders =
         "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;";
     let server = format!("server {{ listen 127.0.0.1:{port}; root cache; }}");
@@ -94,7 +95,8 @@ fn a_cache_behind_nginx_serves_an_empty_store() {
 
 #[test]
 fn a_bundle_installs_and_builds_with_no_network() {
-    let (producer, mut consumer) = (site(&[NVCC]), site_with_empty_store(USERS[1], &[NVCC]));
+    let producer = site(&[NVCC]);
+    let mut consumer = site_with_empty_store(USERS[1], &[NVCC]);
     let digest = producer.ok(&format!("gpustore bundle {NVCC} -o nvcc.bundle"));
     let script = format!(
         "gpustore unbundle {} --digest {digest}; gpustore build {NVCC} -- sh -c \"{KERNEL}\"",
@@ -106,7 +108,8 @@ fn a_bundle_installs_and_builds_with_no_network() {
 
 #[test]
 fn an_image_from_a_registry_compiles_a_kernel() {
-    let (site, [port]) = (site(&[&format!("{NVCC}+ninja")]), free_ports());
+    let site = site(&[&format!("{NVCC}+ninja")]);
+    let [port] = free_ports();
     let other = site_with_empty_store(USERS[1], &[NVCC]);
     let elsewhere = other.spawn(&format!("gpustore export oci {NVCC} -o image.tar"));
     site.write(

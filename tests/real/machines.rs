@@ -64,7 +64,8 @@ fn a_crowd_of_builds_installs_and_collections_shares_one_store() {
 
 #[test]
 fn an_old_driver_is_warned_of_and_the_compatibility_copy_is_used_only_then() {
-    let (plain, compat) = ("cuda-13.0:cublas", "cuda-13.0:cublas+cuda-compat");
+    let plain = "cuda-13.0:cublas";
+    let compat = "cuda-13.0:cublas+cuda-compat";
     let site = site(&[compat]);
     site.ok("echo 'int main() {}' > main.c");
     let with_driver = |version: &str, spec: &str| {

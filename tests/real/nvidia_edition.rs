@@ -41,12 +41,10 @@ fn repack(site: &Site, root: &Path, major: u32) {
         // NVIDIA uses xz throughout; the large libraries would take minutes to pack with it.
         let (ending, packer) = if name.starts_with("cuda_c") { ("xz", "xz -0") } else { ("zst", "zstd -1") };
         let top = format!("{name}-linux-x86_64-{major}-archive");
-        let (product, path) =
-            (if name == "cudnn" { "cudnn" } else { "cuda" }, format!("{name}/linux-x86_64/{top}.tar.{ending}"));
-        let (archive, extra) = (
-            format!("../mirror/nvidia/{product}/redist/{path}"),
-            if name == "cuda_cudart" { "pkg-config" } else { "" },
-        );
+        let product = if name == "cudnn" { "cudnn" } else { "cuda" };
+        let path = format!("{name}/linux-x86_64/{top}.tar.{ending}");
+        let archive = format!("../mirror/nvidia/{product}/redist/{path}");
+        let extra = if name == "cuda_cudart" { "pkg-config" } else { "" };
         site.write("list", list);
         site.ok(&format!(
             "mkdir -p $(dirname {archive}); tar -c -I '{packer}' -f {archive} --hard-dereference --transform 's,^,{top}/,S' \

@@ -19,7 +19,8 @@ outputs = ["out/libkernel.a"]
 #[test]
 fn a_locked_project_gives_another_user_the_same_hashes_and_outputs() {
     let specs = ["cuda-11.8:cuobjdump+cmake+ninja", "cuda-12.9:cuobjdump+cmake+ninja"];
-    let (first, mut second) = (site(&specs), site_with_empty_store(USERS[1], &specs));
+    let first = site(&specs);
+    let mut second = site_with_empty_store(USERS[1], &specs);
     first.write("gpustore.toml", TWO_TOOLKITS);
     first.ok("gpustore lock");
     let server = Server::of(TEST_DIR.join("mirror"));

@@ -205,7 +205,8 @@ impl Running {
 
     #[track_caller]
     pub fn ok(self) -> String {
-        let (script, output) = (self.script.clone(), self.output());
+        let script = self.script.clone();
+        let output = self.output();
         let [out, error] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         assert!(output.status.success(), "{script}\n{}\n--- stdout\n{out}\n--- stderr\n{error}", output.status);
         out.trim().to_owned()

@@ -13,13 +13,15 @@ pub fn library(stub: &Stub) -> Result<Vec<u8>> {
     // The first version names the file itself, and the functions get the last.
     let names: Vec<_> = [&stub.soname].into_iter().chain(&stub.version).collect();
     let versions: Vec<_> = names.iter().map(|name| writer.add_dynamic_string(name.as_bytes())).collect();
-    let (soname, count) = (versions[0], u16::try_from(versions.len())?);
+    let soname = versions[0];
+    let count = u16::try_from(versions.len())?;
     let functions: Vec<_> =
         stub.functions.split_whitespace().map(|name| writer.add_dynamic_string(name.as_bytes())).collect();
 
     writer.reserve_file_header();
     writer.reserve_null_section_index();
-    let (text_name, text) = (writer.add_section_name(b".text"), writer.reserve_section_index());
+    let text_name = writer.add_section_name(b".text");
+    let text = writer.reserve_section_index();
     writer.reserve_dynsym_section_index();
     writer.reserve_dynstr_section_index();
     writer.reserve_gnu_versym_section_index();
@@ -42,9 +44,11 @@ pub fn library(stub: &Stub) -> Result<Vec<u8>> {
     writer.write_file_header(&FileHeader { e_type: elf::ET_DYN, e_machine, ..FileHeader::default() })?;
     writer.write_null_dynamic_symbol();
     for name in &functions {
-        let (st_name, st_info) =
-            (writer.dynamic_string_offset(Some(*name)), elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC));
-        let (section, st_other, st_shndx) = (Some(text.0), elf::SymbolOther::default(), elf::SHN_UNDEF);
+        let st_name = writer.dynamic_string_offset(Some(*name));
+        let st_info = elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC);
+        let section = Some(text.0);
+        let st_other = elf::SymbolOther::default();
+        let st_shndx = elf::SHN_UNDEF;
         writer.write_dynamic_symbol(&Sym { section, st_name, st_info, st_other, st_shndx, st_value: 0, st_size: 0 });
     }
     writer.write_dynstr();
@@ -69,7 +73,8 @@ pub fn library(stub: &Stub) -> Result<Vec<u8>> {
     writer.write_shstrtab();
 
     writer.write_null_section_header();
-    let (sh_name, sh_flags) = (writer.section_name_offset(Some(text_name)), elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+    let sh_name = writer.section_name_offset(Some(text_name));
+    let sh_flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
     writer.write_section_header(&SectionHeader {
         sh_name,
         sh_type: elf::SHT_NOBITS,

@@ -108,7 +108,8 @@ impl Layer {
 
     /// Adds the sealed entry `id`, at its place under `/gpustore`.
     pub fn entry(&mut self, store: &Store, id: &Id) -> Result<()> {
-        let (root, mut first_names) = (store.path(Shelf::SealedProfiles, id), HashMap::<String, PathBuf>::new());
+        let root = store.path(Shelf::SealedProfiles, id);
+        let mut first_names = HashMap::<String, PathBuf>::new();
         // A plan says where its archives came from, which is no part of the profile.
         for (path, node) in
             store.record(Shelf::SealedProfiles, id)?.files.iter().filter(|(path, _)| &***path != crate::profile::PLAN)

@@ -18,7 +18,8 @@ const CHUNK: u64 = 16 << 20;
 impl Image {
     /// Pushes the parts that the registry lacks, with the credentials that `docker login` saved.
     pub fn push(&self, reference: &Reference, plain_http: bool, fetcher: &Fetcher) -> Result<()> {
-        let (runtime, registry) = (fetcher.runtime()?, reference.resolve_registry());
+        let runtime = fetcher.runtime()?;
+        let registry = reference.resolve_registry();
         let protocol = if plain_http { ClientProtocol::Http } else { ClientProtocol::Https };
         let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() })?;
         let auth = match docker_credential::get_credential(registry) {
