@@ -40,7 +40,7 @@ unsafe extern "C" fn init(_: i32, arguments: *mut *const c_char, environment: *m
         let arguments = List::new(arguments);
         let environment = List::new(environment);
         restart::restart_libc(arguments);
-RESTART.prepare(arguments, environment);
+        RESTART.prepare(arguments, environment);
         SEARCH.prepare(environment);
         build_folder::at_start(arguments, environment);
         step_aside::at_start(arguments, environment);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -23,13 +24,16 @@ const MAX_BYTES: u64 = 2 << 30;
 /// How many shards are fetched at once. They are small, so the time goes in waiting.
 const CONNECTIONS: usize = 32;
 
-/// An archive's file name, and its entry in `repodata.json`.
-type Entry = (String, Box<RawValue>);
+/// Where in `repodata.json` an archive's file name is, and its record.
+struct Entry {
+    file: Range<usize>,
+    record: Range<usize>,
+}
 
 /// The index of one of the channel's folders.
 enum Part {
-    /// Its entries, by package.
-    Whole(HashMap<String, Vec<Entry>>),
+    /// Its text, and its entries by package.
+    Whole { json: String, by_name: HashMap<String, Vec<Entry>> },
     /// The digest of each package's shard, and the folder that the shards are in.
     Sharded { shards: HashMap<String, Sha256>, folder: String },
 }
@@ -45,6 +49,12 @@ fn location(path: &str) -> Result<Location> {
 }
 
 fn decode(bytes: &[u8]) -> Result<Vec<u8>> {
+    // A frame that gives its size is decoded in one step, with no copying.
+    if let Ok(Some(size @ ..=MAX_BYTES)) = zstd::zstd_safe::get_frame_content_size(bytes)
+        && let Ok(decoded) = zstd::bulk::decompress(bytes, size.try_into()?)
+    {
+        return Ok(decoded);
+    }
     let mut decoded = Vec::new();
     zstd::Decoder::with_buffer(bytes)?.take(MAX_BYTES + 1).read_to_end(&mut decoded)?;
     ensure!(decoded.len() as u64 <= MAX_BYTES, "it is larger than the limit of 2 GiB");
@@ -52,22 +62,28 @@ fn decode(bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 impl Part {
-    fn parse(json: &[u8]) -> Result<Self> {
+    fn parse(json: Vec<u8>) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Repodata {
-            #[serde(default)]
-            packages: HashMap<String, Box<RawValue>>,
-            #[serde(default, rename = "packages.conda")]
-            conda_packages: HashMap<String, Box<RawValue>>,
+        struct Repodata<'a> {
+            #[serde(default, borrow)]
+            packages: HashMap<&'a str, &'a RawValue>,
+            #[serde(default, borrow, rename = "packages.conda")]
+            conda_packages: HashMap<&'a str, &'a RawValue>,
         }
-        let Repodata { packages, conda_packages } = serde_json::from_slice(json)?;
-        let mut by_name = HashMap::<String, Vec<Entry>>::new();
-        for (file, text) in packages.into_iter().chain(conda_packages) {
+        let json = String::from_utf8(json)?;
+        let Repodata { packages, conda_packages } = serde_json::from_str(&json)?;
+        let range = |part: &str| {
+            let start = part.as_ptr().addr() - json.as_ptr().addr();
+            start..start + part.len()
+        };
+        let mut by_name = HashMap::<&str, Vec<Entry>>::new();
+        for (file, record) in packages.into_iter().chain(conda_packages) {
             // A file is called NAME-VERSION-BUILD.
             let name = file.rsplitn(3, '-').last().unwrap_or_default();
-            by_name.entry(name.to_owned()).or_default().push((file, text));
+            by_name.entry(name).or_default().push(Entry { file: range(file), record: range(record.get()) });
         }
-        Ok(Self::Whole(by_name))
+        let by_name = by_name.into_iter().map(|(name, entries)| (name.to_owned(), entries)).collect();
+        Ok(Self::Whole { json, by_name })
     }
 
     fn fetch(subdir: &str, fetcher: &Fetcher) -> Result<Self> {
@@ -80,13 +96,15 @@ impl Part {
                 return Ok(Self::Sharded { shards, folder: format!("{subdir}/{}", info.shards_base_url) });
             }
         }
-        Self::parse(&decode(&fetcher.read_index(&location(&format!("{subdir}/repodata.json.zst"))?)?)?)
+        Self::parse(decode(&fetcher.read_index(&location(&format!("{subdir}/repodata.json.zst"))?)?)?)
     }
 
     fn records(&self, name: &str, fetcher: &Fetcher) -> Result<Vec<(DistArchiveIdentifier, PackageRecord)>> {
         match self {
-            Self::Whole(by_name) => {
-                let parse = |(file, text): &Entry| Some((file.parse().ok()?, serde_json::from_str(text.get()).ok()?));
+            Self::Whole { json, by_name } => {
+                let parse = |Entry { file, record }: &Entry| {
+                    Some((json[file.clone()].parse().ok()?, serde_json::from_str(&json[record.clone()]).ok()?))
+                };
                 // One odd entry among years of builds must not take the package away.
                 Ok(by_name.get(name).into_iter().flatten().filter_map(parse).collect())
             }
@@ -108,7 +126,7 @@ impl<'a> Index<'a> {
         let parts: Result<_> = if files.is_empty() {
             [platform.conda(), "noarch"].par_iter().map(|subdir| Part::fetch(subdir, fetcher)).collect()
         } else {
-            files.par_iter().map(|file| Part::parse(&fs_err::read(file)?)).collect()
+            files.par_iter().map(|file| Part::parse(fs_err::read(file)?)).collect()
         };
         Ok(Self { parts: parts.with_context(|| format!("cannot read the index of {CHANNEL}"))?, fetcher })
     }
@@ -118,7 +136,7 @@ impl<'a> Index<'a> {
         let mut names = BTreeSet::new();
         for part in &self.parts {
             match part {
-                Part::Whole(by_name) => names.extend(by_name.keys().map(String::as_str)),
+                Part::Whole { by_name, .. } => names.extend(by_name.keys().map(String::as_str)),
                 Part::Sharded { shards, .. } => names.extend(shards.keys().map(String::as_str)),
             }
         }

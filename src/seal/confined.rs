@@ -128,9 +128,7 @@ type Grant = (Vec<PathBuf>, BitFlags<AccessFs>);
 fn referee(job: &Job, writable: &[PathBuf], grants: &[Grant]) -> Result<Referee> {
     let activation = &job.sandbox.activation;
     let named = grants.iter().flat_map(|(paths, _)| paths.clone()).chain(STREAMS.map(PathBuf::from));
-    let mut present: Vec<PathBuf> = named.flat_map(|path| path.canonicalize().into_iter().chain([path])).collect();
-    present.sort();
-    present.dedup();
+    let present = named.flat_map(|path| path.canonicalize().into_iter().chain([path])).collect();
     Ok(Referee {
         writable: writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect(),
         present,

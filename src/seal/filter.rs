@@ -69,7 +69,14 @@ pub fn install(program: &BpfProgram) -> Result<()> {
 pub fn refer(calls: impl Iterator<Item = i64>) -> Result<OwnedFd> {
     // seccompiler has no action for this, so it compiles another that is then swapped.
     let stand_in = || SeccompAction::Trace(1);
-    let mut program = compile(calls.map(|call| (call, Vec::new())).collect(), stand_in())?;
+    // With this flag they ask about a file that is open already.
+    let names_a_path = |flags| case(flags, MaskedEq(libc::AT_EMPTY_PATH.cast_unsigned().into()), 0).map(|it| vec![it]);
+    let cases = |call| match call {
+        libc::SYS_newfstatat => names_a_path(3),
+        libc::SYS_statx => names_a_path(2),
+        _ => Ok(Vec::new()),
+    };
+    let mut program = compile(calls.map(|call| Ok((call, cases(call)?))).collect::<Result<_>>()?, stand_in())?;
     for instruction in program.iter_mut().filter(|instruction| instruction.k == u32::from(stand_in())) {
         instruction.k = libc::SECCOMP_RET_USER_NOTIF;
     }

@@ -4,6 +4,7 @@
 //! not a program that races the check. And it makes what Landlock would deny look absent, as it is in a seal, since
 //! few programs expect a file that exists and cannot be read. There Landlock still has the last word.
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
@@ -17,12 +18,17 @@ nix::ioctl_readwrite!(receive, b'!', 0, libc::seccomp_notif);
 nix::ioctl_readwrite!(send, b'!', 1, libc::seccomp_notif_resp);
 nix::ioctl_write_ptr!(add_descriptor, b'!', 3, libc::seccomp_notif_addfd);
 
+nix::ioctl_write_int!(set_flags, b'!', 4);
+
+/// Has a call and its answer pass on one processor, which is several times as fast.
+const WAKE_AT_ONCE: libc::c_ulong = 1;
+
 /// What a build may touch.
 pub struct Referee {
     /// The real paths that it may change.
     pub writable: Vec<PathBuf>,
     /// The paths that it may use at all, both as named and as they really are.
-    pub present: Vec<PathBuf>,
+    pub present: HashSet<PathBuf>,
     /// The folder whose files it gets in place of the host's `/etc`.
     pub etc: PathBuf,
 }
@@ -40,6 +46,8 @@ impl Referee {
         // It is started first, so that its own calls are not referred to it.
         std::thread::Builder::new().spawn(move || {
             if let Ok(listener) = listeners.recv() {
+                // SAFETY: this request takes a number. Before Linux 6.6 it fails, and answers are only slower.
+                let _ = unsafe { set_flags(listener.as_raw_fd(), WAKE_AT_ONCE) };
                 loop {
                     self.answer(&listener);
                 }
@@ -92,14 +100,14 @@ impl Referee {
     }
 
     fn is_present(&self, path: &Path) -> bool {
-        self.present.iter().any(|folder| path.starts_with(folder))
+        path.ancestors().any(|folder| self.present.contains(folder))
     }
 
     fn judge_use(&self, named: &Named, opens: bool) -> Verdict {
         // Nearly every call is settled by its text.
         let path = &named.path;
         let climbs = path.components().any(|part| part == Component::ParentDir);
-        if !climbs && (path.is_relative() || self.is_present(path)) {
+        if (!climbs && path.is_relative()) || self.is_present(&without_climbs(path)) {
             return Verdict::GoOn;
         }
         if let Some(own) = path.strip_prefix("/etc").ok().filter(|_| !climbs).map(|name| self.etc.join(name))
@@ -112,6 +120,19 @@ impl Referee {
         let is_on_the_way = !opens && self.present.iter().any(|it| it.starts_with(&real) || it.starts_with(path));
         if self.is_present(&real) || is_on_the_way { Verdict::GoOn } else { Verdict::Fail(libc::ENOENT) }
     }
+}
+
+/// `path` with each `..` undoing the part before it, as if that were no link.
+fn without_climbs(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
 }
 
 /// Whether `call` opens its file with `O_PATH`, which Landlock allows everywhere.
