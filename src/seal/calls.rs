@@ -1,4 +1,4 @@
-//! The system calls that the referee is asked about, and the files that they name.
+//! The system calls that the file check is asked about, and the files that they name.
 
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};

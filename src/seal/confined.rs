@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
-use super::referee::Referee;
+use super::file_check::FileCheck;
 use super::supervise::Outcome;
 use super::{Job, Purpose, filter, supervise, view};
 use crate::activate::changes::Env;
@@ -67,7 +67,7 @@ pub fn run(job: &Job) -> Result<Outcome> {
         nix::sys::prctl::set_child_subreaper(true)?;
         std::env::set_current_dir(job.start_in(job.folder))?;
         let grants = grants(job, &writable, &embedded, &driver);
-        let referee = referee(job, &writable, &grants)?;
+        let file_check = file_check(job, &writable, &grants)?;
         let mut rules = Some(rules(grants)?);
         let mut command = supervise::command(job, &env)?;
         let mut restrict = move || {
@@ -83,7 +83,7 @@ pub fn run(job: &Job) -> Result<Outcome> {
         if !openings.network {
             filter::install(&filter::network(abi >= GUARDS_UNIX_SOCKETS)?)?;
         }
-        referee.start()?;
+        file_check.start()?;
         Ok(command)
     })
 }
@@ -125,11 +125,11 @@ fn environment(job: &Job, embedded: &Path, driver: &Driver) -> Result<Env> {
 /// Some paths, and what may be done under them.
 type Grant = (Vec<PathBuf>, BitFlags<AccessFs>);
 
-fn referee(job: &Job, writable: &[PathBuf], grants: &[Grant]) -> Result<Referee> {
+fn file_check(job: &Job, writable: &[PathBuf], grants: &[Grant]) -> Result<FileCheck> {
     let activation = &job.sandbox.activation;
     let named = grants.iter().flat_map(|(paths, _)| paths.clone()).chain(STREAMS.map(PathBuf::from));
     let present = named.flat_map(|path| path.canonicalize().into_iter().chain([path])).collect();
-    Ok(Referee {
+    Ok(FileCheck {
         writable: writable.iter().cloned().chain([SHARED_MEMORY.into()]).collect(),
         present,
         etc: activation

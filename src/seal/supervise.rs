@@ -81,7 +81,7 @@ pub fn call(flags: CloneFlags, mut enter: impl FnMut() -> Result<Command>) -> Re
             report::always(render(&error));
             error.downcast_ref::<NotStarted>().map_or(SANDBOX_FAILED, |it| it.0)
         });
-        // Returning would end this thread alone, and leave the referee's.
+        // Returning would end this thread alone, and leave the file check's.
         // SAFETY: nothing here needs to be flushed or dropped.
         unsafe { libc::_exit(code.into()) }
     };
@@ -151,7 +151,7 @@ pub fn command(job: &Job, env: &Env) -> Result<Command> {
 fn watch(mut command: Command, mut caller: &PipeReader) -> Result<u8> {
     let deaths = SignalFd::new(&Signal::SIGCHLD.into())
         .and_then(|fd| fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map(|_| fd))?;
-    // SAFETY: a cloned process has only the threads that `enter` left, and the referee reads no variable.
+    // SAFETY: a cloned process has only the threads that `enter` left, and the file check reads no variable.
     let child = unsafe { process::spawn(&mut command) }.map_err(|error| {
         let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
         anyhow::anyhow!("`{}`: {error}", command.get_program().display())

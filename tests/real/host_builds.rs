@@ -20,6 +20,7 @@ fn each_compiler_sees_the_hosts_headers_and_libraries_and_links_strictly() {
             "$CC -shared -fPIC $(/usr/bin/python3-config --includes) extension.c -o extension.so
              for compiler in cc \"$CC\" /usr/bin/gcc; do \"$compiler\" zlib.c -lz -lcurl; ./a.out; done
              cc -static zlib.c -lz; ./a.out
+             c++ -std=c++17 -static portable.cpp; ./a.out
              cc --version | grep clang || { cc -flto -O2 -fopenmp zlib.c -lz; ./a.out; }
              cc -shared -fPIC library.c -o libl.so",
         );

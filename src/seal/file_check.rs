@@ -24,7 +24,7 @@ nix::ioctl_write_int!(set_flags, b'!', 4);
 const WAKE_AT_ONCE: libc::c_ulong = 1;
 
 /// What a build may touch.
-pub struct Referee {
+pub struct FileCheck {
     /// The real paths that it may change.
     pub writable: Vec<PathBuf>,
     /// The paths that it may use at all, both as named and as they really are.
@@ -39,10 +39,10 @@ enum Verdict {
     Open(PathBuf),
 }
 
-impl Referee {
+impl FileCheck {
     /// Watches this thread and all that it starts from here on, for as long as this process lives.
     pub fn start(self) -> Result<()> {
-        let (to_referee, listeners) = std::sync::mpsc::channel::<OwnedFd>();
+        let (to_checker, listeners) = std::sync::mpsc::channel::<OwnedFd>();
         // It is started first, so that its own calls are not referred to it.
         std::thread::Builder::new().spawn(move || {
             if let Ok(listener) = listeners.recv() {
@@ -53,7 +53,7 @@ impl Referee {
                 }
             }
         })?;
-        Ok(to_referee.send(filter::refer([CHANGING, OPENING, ASKING].concat().into_iter().map(|(call, _)| call))?)?)
+        Ok(to_checker.send(filter::refer([CHANGING, OPENING, ASKING].concat().into_iter().map(|(call, _)| call))?)?)
     }
 
     /// Answers one call. Each step fails only if the caller has gone.
@@ -115,7 +115,11 @@ impl Referee {
         {
             return if opens { Verdict::Open(own) } else { Verdict::GoOn };
         }
-        let Ok(real) = named.real() else { return Verdict::GoOn };
+        let real = match named.real() {
+            Ok(real) => real,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Verdict::Fail(libc::ENOENT),
+            Err(_) => return Verdict::GoOn,
+        };
         // The folders on the way to what is present can be passed through, but not listed.
         let is_on_the_way = !opens && self.present.iter().any(|it| it.starts_with(&real) || it.starts_with(path));
         if self.is_present(&real) || is_on_the_way { Verdict::GoOn } else { Verdict::Fail(libc::ENOENT) }
