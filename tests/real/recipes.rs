@@ -33,7 +33,7 @@ fn a_recipe_is_built_once_for_each_toolkit_and_architecture() {
         assert_holds(&run("9.0"), &["Building answer-1", "sm_90"]);
         assert_lacks(&run("8.0"), &["Building", "sm_90"]);
 
-        site.declare("answer", "1", &RULES.replace("mkdir", "cat /etc/os-release; mkdir"), &pin);
-        site.fails(&format!("gpustore install {SPEC}+answer"), &["cannot build answer-1", "os-release"]);
+        site.declare("answer", "1", &RULES.replace("mkdir", "cat /usr/include/stdio.h; mkdir"), &pin);
+        site.fails(&format!("gpustore install {SPEC}+answer"), &["cannot build answer-1", "stdio.h"]);
     }
 }
